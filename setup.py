@@ -13,7 +13,7 @@ extensions = [
     Extension(
         ".".join(source.with_suffix("").parts),
         [source.as_posix()],
-        include_dirs=[source.parent.as_posix()],
+        include_dirs=[source.parent.as_posix(), "operators/kernels"],
         depends=[header.as_posix() for header in source.parent.glob("*.h")],
         extra_compile_args=FLAGS,
     )

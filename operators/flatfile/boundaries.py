@@ -33,7 +33,7 @@ from operators.stage import Stage
 from operators.task import TaskContext
 
 _LEAD_IN = 64 * 1024
-_BLOCK = 256 * 1024  # Small enough to stay in the cache between being read and being scanned.
+_BLOCK = 512 * 1024  # Small enough to stay in the cache between being read and being scanned.
 
 
 class _Chunk(NamedTuple):

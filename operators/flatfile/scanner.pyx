@@ -12,9 +12,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memchr
 
-from operators.flatfile.simd cimport (
-    INSTRUCTION_SET, Masks, is_ascii, lowest_bit, portable_masks, prefix_parity, sequence_length, vector_masks
-)
+from operators.flatfile.simd cimport *
 
 instruction_set = INSTRUCTION_SET.decode()
 
@@ -71,7 +69,9 @@ cdef struct Rules:
     const uint8_t* weights  # What each character of the basic plane counts for in a width, if not 1.
     bint fixed, undelimited, counts_rows, transcoded, portable, plain
     bint always_check, pad, surplus, keep_blank, keep_empty
-    uint8_t stops[256]      # The bytes that may begin a delimiter of either kind.
+    uint8_t plain_delimiter, plain_quote
+    uint64_t has_delimiter, has_quote  # All bits or none.
+    const uint8_t* stops    # Whether each byte may begin a delimiter of either kind.
 
 cdef struct Scan:
     uint8_t* data
@@ -114,9 +114,9 @@ cdef Outcome read_records(const Rules* rules, Scan* scan) noexcept nogil:
     cdef Py_ssize_t field, spare
     while True:
         if rules.plain and scan.fields:
-            read_plain(rules, scan, True)
+            read_plain(rules, scan)
         elif rules.plain and rules.always_check:
-            read_plain(rules, scan, False)
+            skim_plain(rules, scan)
         if scan.at >= scan.until or scan.rows == scan.most or (scan.final and scan.at == scan.size):
             return DONE
 
@@ -143,6 +143,7 @@ cdef Token token(bytes text):
 
 cdef class Scanner:
     cdef Rules rules
+    cdef uint8_t stops[256]
     cdef object kept  # The bytes that `rules` points into.
 
     def __cinit__(self, dialect, Py_ssize_t width, bint portable=False):
@@ -164,7 +165,8 @@ cdef class Scanner:
             rule.width = dialect.widths[field] if field < len(dialect.widths) else 0
         for text in [*delimiters, *([row_delimiter] if row_delimiter else [b"\r", b"\n"])]:
             if text:
-                rules.stops[<uint8_t> text[0]] = True
+                self.stops[<uint8_t> text[0]] = True
+        rules.stops = self.stops
 
         rules.width, rules.limit, rules.lookahead = width, dialect.max_record_size, dialect.lookahead
         rules.quote, rules.row_delimiter = token(quote), token(row_delimiter)
@@ -187,6 +189,8 @@ cdef class Scanner:
             and len(quote) <= 1
             and not (quote and dialect.unqualified)
         )
+        rules.plain_delimiter, rules.has_delimiter = rules.fields[0].delimiter.text[0], -<int64_t> bool(delimiters[0])
+        rules.plain_quote, rules.has_quote = rules.quote.text[0], -<int64_t> bool(quote)
 
     def __dealloc__(self):
         free(self.rules.fields)

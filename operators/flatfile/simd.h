@@ -44,29 +44,37 @@ static inline uint64_t portable_non_ascii(const uint8_t *p) {
 #include <arm_neon.h>
 #define INSTRUCTION_SET "NEON"
 
-/* The load deals bytes out to four registers in turn, so shifting those together puts the bits back in order. */
-static inline uint64_t neon_top_bits(uint8x16_t a, uint8x16_t b, uint8x16_t c, uint8x16_t d) {
-    uint8x16_t nibbles = vsriq_n_u8(vsriq_n_u8(d, c, 1), vsriq_n_u8(b, a, 1), 2);
-    nibbles = vsriq_n_u8(nibbles, nibbles, 4);
-    return vget_lane_u64(vreinterpret_u64_u8(vshrn_n_u16(vreinterpretq_u16_u8(nibbles), 4)), 0);
+/* The load deals bytes out to four registers in turn, so a bit from each of those makes a nibble that is in order. */
+static inline uint8x16_t neon_nibbles(uint8x16_t a, uint8x16_t b, uint8x16_t c, uint8x16_t d) {
+    uint8x16_t even = vdupq_n_u8(0x55);
+    return vbslq_u8(vdupq_n_u8(0x33), vbslq_u8(even, a, b), vbslq_u8(even, c, d));
 }
 
-static inline uint64_t neon_equal(uint8x16x4_t bytes, uint8_t byte) {
+/* Two masks cost no more than one. */
+static inline uint64x2_t neon_two_masks(uint8x16_t one, uint8x16_t other) {
+    return vreinterpretq_u64_u8(vbslq_u8(vdupq_n_u8(0x0F), vuzp1q_u8(one, other), vuzp2q_u8(one, other)));
+}
+
+static inline uint8x16_t neon_equal(uint8x16x4_t bytes, uint8_t byte) {
     uint8x16_t wanted = vdupq_n_u8(byte);
-    return neon_top_bits(vceqq_u8(bytes.val[0], wanted), vceqq_u8(bytes.val[1], wanted),
-                         vceqq_u8(bytes.val[2], wanted), vceqq_u8(bytes.val[3], wanted));
+    return neon_nibbles(vceqq_u8(bytes.val[0], wanted), vceqq_u8(bytes.val[1], wanted),
+                        vceqq_u8(bytes.val[2], wanted), vceqq_u8(bytes.val[3], wanted));
 }
 
 static inline Masks vector_masks(const uint8_t *p, uint8_t delimiter, uint8_t quote) {
     uint8x16x4_t bytes = vld4q_u8(p);
-    Masks masks = {neon_equal(bytes, delimiter), neon_equal(bytes, quote), neon_equal(bytes, '\r'),
-                   neon_equal(bytes, '\n')};
+    uint64x2_t marks = neon_two_masks(neon_equal(bytes, delimiter), neon_equal(bytes, quote));
+    uint64x2_t breaks = neon_two_masks(neon_equal(bytes, '\r'), neon_equal(bytes, '\n'));
+    Masks masks = {vgetq_lane_u64(marks, 0), vgetq_lane_u64(marks, 1), vgetq_lane_u64(breaks, 0),
+                   vgetq_lane_u64(breaks, 1)};
     return masks;
 }
 
 static inline uint64_t vector_non_ascii(const uint8_t *p) {
-    uint8x16x4_t bytes = vld4q_u8(p);
-    return neon_top_bits(bytes.val[0], bytes.val[1], bytes.val[2], bytes.val[3]);
+    int8x16x4_t bytes = vld4q_s8((const int8_t *)p);
+    uint8x16_t high = neon_nibbles(vcltzq_s8(bytes.val[0]), vcltzq_s8(bytes.val[1]), vcltzq_s8(bytes.val[2]),
+                                   vcltzq_s8(bytes.val[3]));
+    return vgetq_lane_u64(neon_two_masks(high, high), 0);
 }
 
 #elif defined(__SSE2__) || defined(_M_X64)
@@ -101,11 +109,17 @@ static inline uint64_t vector_non_ascii(const uint8_t *p) {
 
 #if defined(__GNUC__) || defined(__clang__)
 #define lowest_bit __builtin_ctzll
+#define highest_bit(mask) (63 - __builtin_clzll(mask))
 #elif defined(_MSC_VER) && defined(_WIN64)
 #include <intrin.h>
 static inline int lowest_bit(uint64_t mask) {
     unsigned long index;
     _BitScanForward64(&index, mask);
+    return (int)index;
+}
+static inline int highest_bit(uint64_t mask) {
+    unsigned long index;
+    _BitScanReverse64(&index, mask);
     return (int)index;
 }
 #else
@@ -114,7 +128,25 @@ static inline int lowest_bit(uint64_t mask) {
     for (; !(mask & 1); mask >>= 1) index++;
     return index;
 }
+static inline int highest_bit(uint64_t mask) {
+    int index = 0;
+    while (mask >>= 1) index++;
+    return index;
+}
 #endif
+
+#if defined(__GNUC__) || defined(__clang__)
+#define prefetch __builtin_prefetch
+#else
+#define prefetch(address) ((void)(address))
+#endif
+
+/* Compilers make this one instruction where there is one. Their builtin would be a call where there is not. */
+static inline int count_bits(uint64_t mask) {
+    mask -= mask >> 1 & EVERY_BYTE(0x55);
+    mask = (mask & EVERY_BYTE(0x33)) + (mask >> 2 & EVERY_BYTE(0x33));
+    return (int)(((mask + (mask >> 4)) & EVERY_BYTE(0x0F)) * EVERY_BYTE(1) >> 56);
+}
 
 /* Bit i of the result says whether an odd number of bits 0 to i are set. */
 static inline uint64_t prefix_parity(uint64_t mask) {
@@ -124,6 +156,21 @@ static inline uint64_t prefix_parity(uint64_t mask) {
     mask ^= mask << 8;
     mask ^= mask << 16;
     return mask ^ mask << 32;
+}
+
+/* Writes `first` plus the place of each set bit, and counts them. It may write ten more, to spare a branch. */
+static inline int list_bits(int32_t *out, uint64_t mask, int32_t first) {
+    int count = count_bits(mask);
+    do {
+        for (int i = 0; i < 10; i++, mask &= mask - 1) {
+            int32_t place = first + lowest_bit(mask | UINT64_C(1) << 63);
+#ifdef __GNUC__
+            __asm__("" : "+r"(place)); /* Or GCC gathers these in a vector, which takes longer than finding them. */
+#endif
+            *out++ = place;
+        }
+    } while (mask);
+    return count;
 }
 
 static inline int is_ascii(const uint8_t *p, ptrdiff_t length) {

@@ -1,4 +1,4 @@
-from libc.stdint cimport uint8_t, uint64_t
+from libc.stdint cimport int32_t, uint8_t, uint64_t
 
 
 cdef extern from "simd.h" nogil:
@@ -11,6 +11,10 @@ cdef extern from "simd.h" nogil:
     Masks portable_masks(const uint8_t* p, uint8_t delimiter, uint8_t quote)
     uint64_t vector_non_ascii(const uint8_t* p)
     int lowest_bit(uint64_t mask)
+    void prefetch(const void* address)
+    int highest_bit(uint64_t mask)
+    int count_bits(uint64_t mask)
+    int list_bits(int32_t* out, uint64_t mask, int32_t first)
     uint64_t prefix_parity(uint64_t mask)
     bint is_ascii(const uint8_t* p, Py_ssize_t length)
     int sequence_length(const uint8_t* p, Py_ssize_t available, bint surrogates)

@@ -4,7 +4,7 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
-from operators.flatfile.simd cimport lowest_bit, sequence_length, vector_non_ascii
+from operators.flatfile.simd cimport lowest_bit, prefetch, sequence_length, vector_non_ascii
 
 import numpy as np
 
@@ -14,6 +14,7 @@ cdef Py_ssize_t first_invalid(const uint8_t* data, Py_ssize_t at, Py_ssize_t end
     cdef int length
     while at < end:
         if data[at] < 0x80 and at + 64 <= end:
+            prefetch(data + at + 2048)
             high = vector_non_ascii(data + at)
             if not high:
                 at += 64

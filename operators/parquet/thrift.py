@@ -6,9 +6,12 @@ Fields are known only by number, so those that we do not touch pass through unch
 from collections.abc import Iterable
 from typing import Any, NamedTuple, TypeAlias
 
+from operators.parquet._pages import varint
+
 _TRUE, _FALSE, _BYTE, _I16, I32, I64, _DOUBLE, _BINARY, LIST, _SET, _MAP, STRUCT = range(1, 13)
 _FIXED_SIZES = {_TRUE: 1, _FALSE: 1, _BYTE: 1, _DOUBLE: 8}
 _LONG_FORM = 15
+_NEXT_I32 = bytes([1 << 4 | I32])
 
 
 class Typed(NamedTuple):
@@ -37,34 +40,36 @@ def decode(encoded: bytes) -> Struct:
 
 
 def encode(struct: Struct) -> bytes:
-    encoded, last = bytearray(), 0
-    for number, (type, value) in struct.items():
-        step = number - last
-        encoded += bytes([step << 4 | type]) if 0 < step <= _LONG_FORM else bytes([type]) + _encoded(_I16, number)
-        encoded += b"" if type in (_TRUE, _FALSE) else _encoded(type, value)
-        last = number
-    return bytes(encoded + b"\0")
-
-
-def _encoded(type: int, value: Any) -> bytes:
-    if type in (_I16, I32, I64):
-        return varint(value << 1 ^ value >> 63)
-    if type == STRUCT:
-        return encode(value)
-    if type in (LIST, _SET):
-        size = len(value.value)
-        head = bytes([min(size, _LONG_FORM) << 4 | value.type]) + (varint(size) if size >= _LONG_FORM else b"")
-        return head + b"".join(_encoded(value.type, item) for item in value.value)
-    return (varint(len(value)) if type == _BINARY else b"") + bytes(value)
-
-
-def varint(number: int) -> bytes:
     encoded = bytearray()
-    while number > 0x7F:
-        encoded.append(number & 0x7F | 0x80)
-        number >>= 7
-    encoded.append(number)
+    _put(encoded, STRUCT, struct)
     return bytes(encoded)
+
+
+def numbers_and_struct(numbers: Iterable[int], field: int, inner: Iterable[int]) -> bytes:
+    """A page header, quickly: fields 1, 2 and so on are I32 and not negative, and `field` is a struct of such."""
+    outer = [_NEXT_I32 + varint(number << 1) for number in numbers]
+    own = [_NEXT_I32 + varint(number << 1) for number in inner]
+    return b"".join([*outer, bytes([(field - len(outer)) << 4 | STRUCT]), *own, b"\0\0"])
+
+
+def _put(out: bytearray, type: int, value: Any) -> None:
+    if _I16 <= type <= I64:
+        out += varint(value << 1 ^ value >> 63)
+    elif type == STRUCT:
+        last = 0
+        for number, (inner, item) in value.items():
+            step, last = number - last, number
+            out += bytes([step << 4 | inner]) if 0 < step <= _LONG_FORM else bytes([inner]) + varint(number << 1)
+            if inner > _FALSE:
+                _put(out, inner, item)
+        out.append(0)
+    elif type in (LIST, _SET):
+        inner, size = value.type, len(value.value)
+        out += bytes([min(size, _LONG_FORM) << 4 | inner]) + (varint(size) if size >= _LONG_FORM else b"")
+        for item in value.value:
+            _put(out, inner, item)
+    else:
+        out += (varint(len(value)) if type == _BINARY else b"") + value
 
 
 class _Decoder:

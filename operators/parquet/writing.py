@@ -9,8 +9,8 @@ from mappings.errors import DataflowError
 from operators.files.staging import StagedTarget, start_flushing
 from operators.parquet import thrift
 from operators.parquet.chunks import ChunkWriter, Leaf
-from operators.parquet.plain import Physical
 from operators.parquet.thrift import I64, STRUCT, Typed, binary, listed
+from operators.parquet.values import Physical
 
 LONGEST_VALUE = 2_000_000_000
 """A page's size is a signed 32-bit number, before and after compression."""

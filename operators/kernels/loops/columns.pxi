@@ -26,7 +26,7 @@ ctypedef const uint8_t* Cursor
 
 cdef enum:
     OK = 0
-    AHEAD = 24  # rows
+    AHEAD = 48  # rows
 
 cdef uint8_t CANNOT_CONVERT = Status.CANNOT_CONVERT
 cdef uint8_t OVERFLOW = Status.OVERFLOW
@@ -74,6 +74,7 @@ cdef inline bint cell(const Cells* cells, Py_ssize_t row, Cursor* start, Cursor*
     # A column's fields lie a record apart, at steps too uneven for the processor to foresee.
     if row + AHEAD < cells.count:
         prefetch(cells.data + item(&cells.starts, row + AHEAD))
+        prefetch(cells.data + item(&cells.ends, row + AHEAD) + 8)
     if offset < 0:
         return False
     start[0] = cells.data + offset
@@ -180,6 +181,23 @@ cdef class Input:
         return (<const int16_t*>self.values)[row] if self.width == 2 else (<const int8_t*>self.values)[row]
 
 
+cdef inline void put_integer(uint8_t* values, Py_ssize_t row, int64_t value, Py_ssize_t width) noexcept nogil:
+    """A `width` of 0 is a bit."""
+    if width == 8:
+        (<int64_t*>values)[row] = value
+    elif width == 4:
+        (<int32_t*>values)[row] = <int32_t>value
+    elif width == 16:
+        (<int64_t*>values)[2 * row] = value
+        (<int64_t*>values)[2 * row + 1] = -<int64_t>(value < 0)
+    elif width == 2:
+        (<int16_t*>values)[row] = <int16_t>value
+    elif width == 1:
+        values[row] = <uint8_t>value
+    else:
+        values[row >> 3] |= value << (row & 7)
+
+
 @cython.final
 @cython.internal
 cdef class Output:
@@ -218,9 +236,12 @@ cdef class Output:
             self.ends = <int32_t*>self.values + 1
             self.ends[-1] = 0
 
-    cdef inline void set_null(self, Py_ssize_t row) noexcept nogil:
+    cdef inline void clear_validity(self, Py_ssize_t row) noexcept nogil:
         self.validity[row >> 3] &= ~(1 << (row & 7))
         self.nulls += 1
+
+    cdef inline void set_null(self, Py_ssize_t row) noexcept nogil:
+        self.clear_validity(row)
         self.put(row, 0)
 
     cdef inline void report(self, Py_ssize_t row, uint8_t status) noexcept nogil:
@@ -232,21 +253,8 @@ cdef class Output:
                 self.set_null(row)
 
     cdef inline void put(self, Py_ssize_t row, int64_t value) noexcept nogil:
-        if self.width == 8:
-            (<int64_t*>self.values)[row] = value
-        elif self.data != NULL:
-            return  # from `set_null`: the loop writes the row's end
-        elif self.width == 4:
-            (<int32_t*>self.values)[row] = <int32_t>value
-        elif self.width == 16:
-            (<int64_t*>self.values)[2 * row] = value
-            (<int64_t*>self.values)[2 * row + 1] = -<int64_t>(value < 0)
-        elif self.width == 2:
-            (<int16_t*>self.values)[row] = <int16_t>value
-        elif self.width == 1:
-            self.values[row] = <uint8_t>value
-        else:
-            self.values[row >> 3] |= value << (row & 7)
+        if self.data == NULL:  # or else this is `set_null`, and the loop writes the row's end
+            put_integer(self.values, row, value, self.width)
 
     cdef object array(self):
         buffers = [self.buffers[0] if self.nulls else None, self.buffers[1]]

@@ -45,7 +45,7 @@ cdef inline int plain(Cursor p, Cursor end, Cursor limit, int point, uint64_t* v
         places = 0
         if flags:
             places = 7 - (trailing_zeros(flags) >> 3)
-            if flags & (flags - 1) or end[-1 - places] != point or length == 1:
+            if flags & (flags - 1) or word >> (56 - 8 * places) & 0xFF != point ^ c'0' or length == 1:
                 return -1
             word = (word & ~((flags << 1) - 1)) | (word & ((flags >> 7) - 1)) << 8
         value[0] = value_of_digits(word)
@@ -217,35 +217,65 @@ cdef void read_any_exact(
     out.report(row, status)
 
 
+cdef struct Shortcut:
+    int point, scale
+    bint signed
+    uint64_t ceilings[19]  # by the power of ten that a number is yet to be multiplied by
+
+
+cdef Py_ssize_t read_plain_run(
+    Cells cells, Py_ssize_t row, const Shortcut* rules, Output out, int width
+) noexcept nogil:
+    """Up to the next row that needs the full grammar. With no call in it, the loop keeps all in registers."""
+    cdef uint8_t* values = out.values
+    cdef int places, shift, scale = rules.scale, point = rules.point
+    cdef bint negative, signed = rules.signed
+    cdef uint64_t value = 0
+    cdef Cursor p = NULL, end = NULL
+    while row < cells.count:
+        if not cell(&cells, row, &p, &end):
+            out.clear_validity(row)
+            value = 0
+        elif p == end:
+            break
+        else:
+            negative = signed & (p[0] == c'-')
+            places = plain(p + negative, end, cells.limit, point, &value)
+            shift = scale - places
+            if not (places >= 0 and 0 <= shift < 19 and value <= rules.ceilings[shift]):
+                break
+            value *= TENS[shift]
+            value = -value if negative else value
+        put_integer(values, row, <int64_t>value, width)
+        row += 1
+    return row
+
+
 def read_exact(fields, number_syntax, exact, bint exponents):
     cdef Cells cells = cells_of(fields)
     cdef Syntax syntax = syntax_of(number_syntax)
     cdef Range target = range_of(exact)
     cdef Output out = Output(exact.storage, cells.count)
-    cdef uint64_t highest = min(exact.highest, 2**63 - 1), value = 0
-    cdef uint64_t ceilings[19]
-    cdef bint signed = exact.lowest < 0, negative
-    cdef int places, shift, scale = target.scale, point = syntax.point
+    cdef uint64_t highest = min(exact.highest, 2**63 - 1)
+    cdef Shortcut shortcut
+    shortcut.point, shortcut.scale, shortcut.signed = syntax.point, target.scale, exact.lowest < 0
     cdef Cursor p = NULL, end = NULL
-    cdef Py_ssize_t row
+    cdef Py_ssize_t row = 0, shift
     with nogil:
         for shift in range(19):
-            ceilings[shift] = highest // TENS[shift]
-        for row in range(cells.count):
-            if not cell(&cells, row, &p, &end) or (p == end and syntax.blank_is_null):
-                out.set_null(row)
-                continue
-            if p == end:
-                out.report(row, CANNOT_CONVERT)
-                continue
-            negative = signed & (p[0] == c'-')
-            places = plain(p + negative, end, cells.limit, point, &value)
-            shift = scale - places
-            if places >= 0 and 0 <= shift < 19 and value <= ceilings[shift]:
-                value *= TENS[shift]
-                out.put(row, -<int64_t>value if negative else <int64_t>value)
-            else:
+            shortcut.ceilings[shift] = highest // TENS[shift]
+        while True:
+            row = read_plain_run(cells, row, &shortcut, out, out.width)
+            if row == cells.count:
+                break
+            cell(&cells, row, &p, &end)
+            if p != end:
                 read_any_exact(out, row, p, end, &syntax, &target, exponents)
+            elif syntax.blank_is_null:
+                out.set_null(row)
+            else:
+                out.report(row, CANNOT_CONVERT)
+            row += 1
     return out.array(), out.status()
 
 
