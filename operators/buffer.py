@@ -1,6 +1,6 @@
 """The batch of rows that moves between components."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
@@ -8,6 +8,9 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from operators.kernels import moves
+from operators.kernels.arrays import is_flat
 
 Mask: TypeAlias = npt.NDArray[np.bool_]
 Int64s: TypeAlias = npt.NDArray[np.int64]
@@ -19,6 +22,7 @@ ORIGIN = "\0origin"
 """The column that holds the origins while rows wait in a store."""
 
 _RECEIVED = "\0received "
+_LONG_RUN = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,12 +57,12 @@ class Buffer:
     def filter(self, keep: Mask) -> "Buffer":
         if keep.all():
             return self
-        mask = arrow_mask(keep)
+        kept = _filtering(keep)
         return Buffer(
-            {name: pc.filter(values, mask) for name, values in self.columns.items()},
-            self.position[keep],
-            None if self.origin is None else self.origin[keep],
-            self.received and {name: pc.filter(values, mask) for name, values in self.received.items()},
+            {name: kept(values) for name, values in self.columns.items()},
+            kept(pa.array(self.position)).to_numpy(),
+            None if self.origin is None else kept(pa.array(self.origin)).to_numpy(),
+            self.received and {name: kept(values) for name, values in self.received.items()},
         )
 
     def take(self, rows: Int64s) -> "Buffer":
@@ -105,6 +109,15 @@ class Buffer:
 
     def _origins(self) -> Int64s:
         return np.zeros(len(self), np.int64) if self.origin is None else self.origin
+
+
+def _filtering(keep: Mask) -> Callable[[pa.Array], pa.Array]:
+    """Where few rows are dropped, as when they are rejects, the runs between them are copied whole."""
+    mask, rows = arrow_mask(keep), int(np.count_nonzero(keep))
+    if (len(keep) - rows) * _LONG_RUN > rows:
+        return lambda values: pc.filter(values, mask)
+    bounds = np.flatnonzero(np.diff(keep, prepend=False, append=False)).reshape(-1, 2)
+    return lambda values: moves.runs(values, bounds, rows) if is_flat(values.type) else pc.filter(values, mask)
 
 
 def arrow_mask(mask: Mask) -> pa.Array:

@@ -1,7 +1,7 @@
 """What an operator sees inside a task, on whichever worker that runs."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeAlias
@@ -109,6 +109,10 @@ class TaskContext:
     def store(self, batch: pa.RecordBatch) -> BufferRef:
         """Keep a batch, in memory or spilled, until this component has given all its rows. It may be a slice."""
         return self.workspace.buffers.put(batch, self.component)
+
+    def store_slices(self, batch: pa.RecordBatch, slices: Sequence[slice]) -> list[BufferRef]:
+        """The same, and quicker, for a batch whose memory is all its own."""
+        return self.workspace.buffers.put_slices(batch, slices, self.component)
 
     def fetch(self, ref: BufferRef) -> pa.RecordBatch:
         """A stored batch, from whichever worker has it."""

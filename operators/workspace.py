@@ -95,6 +95,7 @@ class Workspace:
     def close(self) -> dict[str, int]:
         """Free everything, and give the bytes that were spilled to each store."""
         self._shared.clear()
+        self.buffers.close()
         for blocks in self.blocks.values():
             blocks.close()
         self._sweep()  # a worker may have died during this run

@@ -1,6 +1,7 @@
 import threading
 from collections.abc import Mapping
 from contextlib import nullcontext
+from functools import cached_property
 from typing import Literal
 
 from operators.arrow.exporting import ArrowOutput, Exporter
@@ -8,7 +9,7 @@ from operators.binding import BindContext
 from operators.buffer import Buffer
 from operators.files.staging import StagedTarget, staged_target
 from operators.parquet.stitching import stitched
-from operators.parquet.writing import LONGEST_VALUE, PartWriter
+from operators.parquet.writing import LONGEST_VALUE, Layout, PartWriter, layout_of
 from operators.shapes import Destination, Emitted, Lane, Receipts
 from operators.stage import Stage
 from operators.task import TaskContext
@@ -46,6 +47,10 @@ class _ParquetDestination(Destination):
         self.exporter = exporter
         self.compression = compression
 
+    @cached_property
+    def layout(self) -> Layout:
+        return layout_of(self.exporter.schema)
+
     def prune(self, wanted: Mapping[str, frozenset[str]]) -> Mapping[str, frozenset[str]]:
         return {"input": self.exporter.sources}
 
@@ -63,7 +68,7 @@ class _ParquetDestination(Destination):
         if not parts:
             parts.append(self.target.new_part())
             with self.target.writing():
-                PartWriter(self.target, parts[0], self.exporter.schema, self.compression).close(is_final=True)
+                PartWriter(self.target, parts[0], self.layout, self.compression).close(is_final=True)
         if self.target.is_folder:
             self.target.publish_folder(parts, ".parquet", stage)
         else:
@@ -80,12 +85,16 @@ class _ParquetLane(Lane):
         self._writer: PartWriter | None = None
 
     def write(self, buffer: Buffer) -> Emitted:
-        exporter, compression = self._destination.exporter, self._destination.compression
+        exporter, compression, layout = (
+            self._destination.exporter,
+            self._destination.compression,
+            self._destination.layout,
+        )
         batches, rejects = exporter.export(buffer, self._task)
         budget, share = self._task.workspace.task_budget, self._task.workspace.share_of_task(self)
         with _ONE_LARGE_VALUE if exporter.largest_value(buffer) > budget else nullcontext(), self._target.writing():
             for batch in batches:
-                self._writer = self._writer or PartWriter(self._target, self._path, exporter.schema, compression)
+                self._writer = self._writer or PartWriter(self._target, self._path, layout, compression)
                 self._writer.write(batch, min(share, _LARGEST_GROUP))
                 del batch  # Or it would still be held while the next is gathered.
         return rejects

@@ -13,7 +13,6 @@ driver then goes down the chain from the header: a survey is right if its entry 
 the driver scans that chunk itself. Nothing rests on a guess, and no chunk is surveyed more than twice.
 """
 
-import math
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -28,12 +27,13 @@ from operators.flatfile.records import Table
 from operators.flatfile.scanner import Scanner
 from operators.flatfile.text import Place
 from operators.flatfile.window import UnreadableError, Window
+from operators.partitioning import count_of_parts
 from operators.settings import Settings
 from operators.stage import Stage
 from operators.task import TaskContext
 
 _LEAD_IN = 64 * 1024
-_BLOCK = 512 * 1024  # Small enough to stay in the cache between being read and being scanned.
+_BLOCK = 1024 * 1024  # Small enough to stay in the cache between being read and being scanned.
 
 
 class _Chunk(NamedTuple):
@@ -68,7 +68,7 @@ def partition(reader: Reader, files: Sequence[SourceFile], stage: Stage) -> list
     chunks = [_chunks(reader, file, settings) if file.size > settings.partition_size else [] for file in files]
     surveys = iter(stage.map(surveyor.survey, [chunk for own in chunks for chunk in own]))
     small = sum(file.size for file, own in zip(files, chunks, strict=True) if not own)
-    share = small / _parts(small, settings)
+    share = small / count_of_parts(small, settings)
 
     partitions: list[list[Piece]] = []
     passed, last_share = 0, None
@@ -87,12 +87,6 @@ def partition(reader: Reader, files: Sequence[SourceFile], stage: Stage) -> list
     return partitions
 
 
-def _parts(size: int, settings: Settings) -> int:
-    """One, or a number that keeps every worker busy to the end."""
-    parts = math.ceil(size / settings.partition_size)
-    return 1 if parts <= 1 else math.ceil(parts / settings.parallelism) * settings.parallelism
-
-
 def _chunks(reader: Reader, file: SourceFile, settings: Settings) -> list[_Chunk]:
     """All but the last, whose end needs no finding."""
     try:
@@ -100,7 +94,7 @@ def _chunks(reader: Reader, file: SourceFile, settings: Settings) -> list[_Chunk
     except DataflowError:
         return []  # A task will meet this again, in its turn: a row of an earlier file may fail first.
     # A character may take four bytes in the file and one in the text.
-    cuts = first.text.cuts(_parts(file.size, settings), margin=4 * room_for_ending(reader.shape.trailer))
+    cuts = first.text.cuts(count_of_parts(file.size, settings), margin=4 * room_for_ending(reader.shape.trailer))
     lead_in = min(_LEAD_IN, file.size // len(cuts) // 8)
     return [_Chunk(first, cut, next_cut, lead_in) for cut, next_cut in pairwise(cuts)]
 

@@ -6,8 +6,10 @@ from typing import TypeAlias
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from operators.kernels import hash_rows
+from operators.kernels import hash_rows, moves
+from operators.kernels.arrays import is_flat
 
 Int32s: TypeAlias = npt.NDArray[np.int32]
 
@@ -27,9 +29,16 @@ def unpack_rows(packed: pa.Array, types: Sequence[pa.DataType]) -> list[pa.Array
 
 def take(values: pa.Array, rows: Int32s) -> pa.Array:
     """As Arrow's, for rows that are known to exist, and about twice as fast."""
-    if values.null_count or values.type.num_fields or values.type in _PACKED_AS:
+    if values.null_count or not is_flat(values.type):
         return values.take(rows)
-    return hash_rows.gather(values, rows)
+    return moves.gather(values, rows)
+
+
+def scatter(values: pa.ChunkedArray, places: Int32s) -> pa.Array:
+    """Each value in its place. Every place is used once."""
+    if not is_flat(values.type):
+        return pc.scatter(values.combine_chunks(), places)
+    return moves.scatter(values.chunks, values.type, places)
 
 
 def _leaves(values: pa.Array) -> list[pa.Array]:

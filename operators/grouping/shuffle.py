@@ -16,7 +16,7 @@ from typing import NamedTuple, TypeAlias, TypeVar
 
 import pyarrow as pa
 
-from operators.grouping.packing import take
+from operators.grouping.packing import scatter
 from operators.grouping.table import KEY, Groups, Layout
 from operators.kernels.hash_table import KeyTable, deal
 from operators.stage import Stage
@@ -94,23 +94,21 @@ class _Dealer:
         self.nbytes = 0
         self._used_bits = used_bits
         self._bits = bits
-        self._dealt: list[tuple[pa.RecordBatch, list[int]]] = []
+        self._batches: list[pa.RecordBatch] = []
 
     def fold(self, batch: pa.RecordBatch) -> None:
-        starts = [0, len(batch)]
-        if self._bits:
-            order, bounds = deal(batch[KEY], self._used_bits, self._bits)
-            batch = pa.record_batch([take(values, order) for values in batch.columns], schema=batch.schema)
-            starts = bounds.tolist()
-        self._dealt.append((batch, starts))
+        self._batches.append(batch)
         self.nbytes += batch.nbytes
 
     def store(self, task: TaskContext) -> Hand:
-        slices = (
-            [batch.slice(start, stop - start) for start, stop in pairwise(starts)] for batch, starts in self._dealt
-        )
-        pieces = (parts[0] if len(parts) == 1 else pa.concat_batches(parts) for parts in zip(*slices, strict=True))
-        return [task.store(piece) if len(piece) else None for piece in pieces]
+        rows, self._batches = pa.Table.from_batches(self._batches), []
+        if not self._bits:
+            return [task.store(rows.combine_chunks().to_batches()[0]) if len(rows) else None]
+        places, starts = deal(rows[KEY].chunks, self._used_bits, self._bits)
+        dealt = pa.record_batch([scatter(column, places) for column in rows.columns], schema=rows.schema)
+        bounds = list(pairwise(starts.tolist()))
+        refs = iter(task.store_slices(dealt, [slice(start, stop) for start, stop in bounds if start < stop]))
+        return [next(refs) if start < stop else None for start, stop in bounds]
 
 
 class _Range(NamedTuple):

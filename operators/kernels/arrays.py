@@ -13,6 +13,12 @@ INT64_DIGITS = 18
 """A decimal of at most this precision lies wholly in its low word."""
 
 _LARGE = {pa.large_string().id, pa.large_binary().id}
+_NOT_FLAT = {*_LARGE, pa.bool_().id, pa.null().id}
+
+
+def is_flat(type: pa.DataType) -> bool:
+    """Whether values are `string`, `binary` or a whole number of bytes wide, as the compiled loops take them."""
+    return not type.num_fields and type.id not in _NOT_FLAT
 
 
 def items_of(values: pa.Array, dtype: npt.DTypeLike) -> npt.NDArray[Any]:

@@ -22,24 +22,39 @@ cdef inline int64_t lowest_word(const Column *column, Py_ssize_t row) noexcept n
 
 def add_integers(uint64_t[:, ::1] totals, uint8_t[::1] seen, const int32_t[::1] ids, values):
     cdef Column column = column_of(values)
-    cdef Py_ssize_t words = totals.shape[1], given = column.width // 8, row, word
+    cdef Py_ssize_t words = totals.shape[1]
+    with nogil:
+        # Counts and ordinary sums are compiled for their own sizes.
+        if words == 1 and column.width == 1:
+            add_each(&totals[0, 0], 1, &seen[0], &ids[0], column, 1)
+        elif words == 2 and column.width == 8:
+            add_each(&totals[0, 0], 2, &seen[0], &ids[0], column, 8)
+        else:
+            add_each(&totals[0, 0], words, &seen[0], &ids[0], column, column.width)
+
+
+cdef inline void add_each(
+    uint64_t *totals, Py_ssize_t words, uint8_t *seen, const int32_t *ids, Column column, Py_ssize_t width
+) noexcept nogil:
+    cdef Py_ssize_t row, word, group
     cdef uint64_t addend, carry
     cdef uint64_t *total
-    with nogil:
-        for row in range(column.rows):
-            if not is_valid(&column, row):
-                continue
-            seen[ids[row]] = 1
-            total = &totals[ids[row], 0]
-            addend = lowest_word(&column, row)
-            total[0] += addend
-            carry = total[0] < addend
-            for word in range(1, words):
-                addend = load64(column.data + row * column.width + 8 * word) if word < given else -(addend >> 63)
-                total[word] += carry
-                carry = total[word] < carry
-                total[word] += addend
-                carry += total[word] < addend
+    column.width = width
+    for row in range(column.rows):
+        if not is_valid(&column, row):
+            continue
+        group = ids[row]
+        seen[group] = 1
+        total = totals + group * words
+        addend = lowest_word(&column, row)
+        total[0] += addend
+        carry = total[0] < addend
+        for word in range(1, words):
+            addend = load64(column.data + row * width + 8 * word) if word < width // 8 else -(addend >> 63)
+            total[word] += carry
+            carry = total[word] < carry
+            total[word] += addend
+            carry += total[word] < addend
 
 
 def add_floats(double[:, ::1] totals, uint8_t[::1] seen, const int32_t[::1] ids, values):

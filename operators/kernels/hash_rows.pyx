@@ -13,11 +13,8 @@ from operators.kernels.hashing cimport *
 import numpy as np
 import pyarrow as pa
 
-from mappings.errors import DataflowError
-
 cdef enum:
     LONG = 255
-    AHEAD = 16
 
 
 def pack(columns, Py_ssize_t rows):
@@ -39,7 +36,7 @@ def pack(columns, Py_ssize_t rows):
                     size += 4 * (size + 1 >= LONG)
                     cursors[row] += <int32_t>size
                     total += size
-    data_buffer = allocate_values(total + fixed * rows)
+    data_buffer = pa.allocate_buffer(checked_size(total + fixed * rows))
     cdef uint8_t *data = address_of(data_buffer)
     total = 0
     with nogil:
@@ -149,61 +146,3 @@ cdef get_variable(const uint8_t *source, int64_t[::1] cursors, uint8_t *validity
                 copy_bytes(data + offsets[row], source + cursors[row], size)
                 cursors[row] += size
     return [offset_buffer, data_buffer]
-
-
-def gather(values, const int32_t[::1] rows):
-    cdef Column source = column_of(values)
-    buffers = gather_fixed(source, rows) if source.width else gather_variable(source, rows)
-    return pa.Array.from_buffers(values.type, rows.shape[0], [None, *buffers], null_count=0)
-
-
-cdef gather_fixed(Column source, const int32_t[::1] rows):
-    buffer = pa.allocate_buffer(source.width * rows.shape[0])
-    cdef uint8_t *data = address_of(buffer)
-    with nogil:
-        # Each call is compiled for its own width.
-        if source.width == 1:
-            copy_each(data, source.data, rows, 1)
-        elif source.width == 4:
-            copy_each(data, source.data, rows, 4)
-        elif source.width == 8:
-            copy_each(data, source.data, rows, 8)
-        else:
-            copy_each(data, source.data, rows, source.width)
-    return [buffer]
-
-
-cdef inline void copy_each(
-    uint8_t *target, const uint8_t *source, const int32_t[::1] rows, Py_ssize_t width
-) noexcept nogil:
-    cdef Py_ssize_t row
-    for row in range(rows.shape[0]):
-        copy_bytes(target + row * width, source + rows[row] * width, width)
-
-
-cdef gather_variable(Column source, const int32_t[::1] rows):
-    cdef Py_ssize_t count = rows.shape[0], row
-    offset_buffer, start_buffer = pa.allocate_buffer(4 * (count + 1)), pa.allocate_buffer(4 * count)
-    cdef int32_t *offsets = <int32_t *>address_of(offset_buffer)
-    cdef int32_t *starts = <int32_t *>address_of(start_buffer)
-    cdef int64_t total = 0
-    with nogil:
-        offsets[0] = 0
-        for row in range(count):
-            starts[row] = source.offsets[rows[row]]
-            total += source.offsets[rows[row] + 1] - starts[row]
-            offsets[row + 1] = <int32_t>total
-    data_buffer = allocate_values(total)
-    cdef uint8_t *data = address_of(data_buffer)
-    with nogil:
-        for row in range(count):
-            if row + AHEAD < count:
-                prefetch(source.data + starts[row + AHEAD])
-            copy_bytes(data + offsets[row], source.data + starts[row], offsets[row + 1] - offsets[row])
-    return [offset_buffer, data_buffer]
-
-
-cdef allocate_values(int64_t size):
-    if size >= 2**31:
-        raise DataflowError("The values of one buffer take more than 2 GiB. Lower DefaultBufferMaxRows.")
-    return pa.allocate_buffer(size)

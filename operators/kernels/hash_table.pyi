@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -7,10 +8,10 @@ import pyarrow as pa
 _Int32s: TypeAlias = npt.NDArray[np.int32]
 
 def hashes(keys: pa.Array) -> npt.NDArray[np.uint64]: ...
-def deal(keys: pa.Array, used_bits: int, bits: int) -> tuple[_Int32s, npt.NDArray[np.int64]]:
+def deal(keys: Sequence[pa.Array], used_bits: int, bits: int) -> tuple[_Int32s, npt.NDArray[np.int64]]:
     """Order rows, stably, by the `bits` (at least 1) of their hashes that follow the top `used_bits`.
 
-    Gives the rows, and where each bucket starts among them and the last one ends.
+    Gives each row's place, and where each bucket starts and the last one ends.
     """
 
 class KeyTable:

@@ -33,22 +33,28 @@ def hashes(keys):
 
 
 def deal(keys, int used_bits, int bits):
-    cdef Column column = column_of(keys)
-    order_array, starts_array = np.empty(column.rows, np.int32), np.zeros((1 << bits) + 2, np.int64)
-    cdef int32_t[::1] order = order_array
+    places_array, starts_array = np.empty(sum(map(len, keys)), np.int32), np.zeros((1 << bits) + 2, np.int64)
+    cdef int32_t[::1] places = places_array
     cdef int64_t[::1] starts = starts_array
-    cdef uint32_t[::1] buckets = np.empty(column.rows, np.uint32)
-    cdef Py_ssize_t row, bucket
+    cdef Column column
+    cdef Py_ssize_t row, bucket, passed = 0
+    for own in keys:
+        column = column_of(own)
+        with nogil:
+            for row in range(column.rows):
+                bucket = hash_bytes(value_at(&column, row), size_at(&column, row)) << used_bits >> (64 - bits)
+                places[passed + row] = <int32_t>bucket
+        passed += column.rows
     with nogil:
-        for row in range(column.rows):
-            buckets[row] = hash_bytes(value_at(&column, row), size_at(&column, row)) << used_bits >> (64 - bits)
-            starts[buckets[row] + 2] += 1
+        for row in range(passed):
+            starts[places[row] + 2] += 1
         for bucket in range(2, starts.shape[0]):
             starts[bucket] += starts[bucket - 1]
-        for row in range(column.rows):
-            order[starts[buckets[row] + 1]] = <int32_t>row
-            starts[buckets[row] + 1] += 1
-    return order_array, starts_array[:(1 << bits) + 1]
+        for row in range(passed):
+            bucket = places[row] + 1
+            places[row] = <int32_t>starts[bucket]
+            starts[bucket] += 1
+    return places_array, starts_array[:(1 << bits) + 1]
 
 
 cdef inline Py_ssize_t entry_words(Py_ssize_t size) noexcept nogil:

@@ -8,8 +8,17 @@
 
 #if defined(__GNUC__)
 #define prefetch(address) __builtin_prefetch(address)
+#define prefetch_to_write(address) __builtin_prefetch(address, 1)
+#define leading_zeros __builtin_clzll
 #else
+#include <intrin.h>
+static inline int leading_zeros(uint64_t word) {
+    unsigned long index;
+    _BitScanReverse64(&index, word);
+    return 63 - (int)index;
+}
 #define prefetch(address) ((void)(address))
+#define prefetch_to_write(address) ((void)(address))
 #endif
 
 static inline uint64_t load64(const uint8_t *from) { uint64_t word; memcpy(&word, from, 8); return word; }

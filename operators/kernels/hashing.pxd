@@ -1,8 +1,10 @@
-from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t, uintptr_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
 
 
 cdef extern from "hashing.h" nogil:
     void prefetch(const void *address)
+    void prefetch_to_write(const void *address)
+    int leading_zeros(uint64_t word)
     uint32_t load32(const uint8_t *source)
     uint64_t load64(const uint8_t *source)
     uint64_t hash_bytes(const uint8_t *source, size_t size)
@@ -46,3 +48,11 @@ cdef inline const uint8_t *value_at(const Column *column, Py_ssize_t row) noexce
 
 cdef inline Py_ssize_t size_at(const Column *column, Py_ssize_t row) noexcept nogil:
     return column.width if column.width else column.offsets[row + 1] - column.offsets[row]
+
+
+cdef inline int64_t checked_size(int64_t size) except -1:
+    if size >= <int64_t>1 << 31:
+        from mappings.errors import DataflowError
+
+        raise DataflowError("The values of one buffer take more than 2 GiB. Lower DefaultBufferMaxRows.")
+    return size

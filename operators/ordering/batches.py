@@ -35,10 +35,12 @@ def joined(batches: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
     return batches[0] if len(batches) == 1 else pa.concat_batches(batches)
 
 
-def in_order(batches: list[pa.RecordBatch]) -> pa.RecordBatch:
-    """The rows of all batches, stably sorted. No batch may be empty."""
+def in_order(batches: list[pa.RecordBatch], *, copy: bool = False) -> pa.RecordBatch:
+    """The rows of all batches, stably sorted. No batch may be empty. A `copy` shares no memory with them."""
     keys = Keys(pa.concat_arrays([batch[KEY] for batch in batches]))
-    return joined(batches) if keys.first_descent() is None else gather(batches, keys.order())
+    if keys.first_descent() is None:
+        return pa.concat_batches(batches) if copy else joined(batches)
+    return gather(batches, keys.order())
 
 
 def in_pieces(batch: pa.RecordBatch, size: int) -> Iterator[pa.RecordBatch]:

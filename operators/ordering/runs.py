@@ -6,7 +6,16 @@ from typing import NamedTuple, TypeAlias
 import pyarrow as pa
 
 from operators.buffer import Buffer
-from operators.ordering.batches import KEY, ROW_OVERHEAD, first_of_each_key, in_order, in_pieces, keys_of
+from operators.ordering.batches import (
+    KEY,
+    ROW_OVERHEAD,
+    first_of_each_key,
+    in_order,
+    in_pieces,
+    keys_of,
+    pieces,
+    row_offsets,
+)
 from operators.shapes import Emitted, Lane
 from operators.stores.buffers import BufferRef, lob_places
 from operators.task import TaskContext
@@ -62,10 +71,16 @@ class RunWriter:
 
     def _flush(self) -> None:
         if self._waiting:
-            rows = in_order(self._waiting)
-            blocks = in_pieces(rows, block_size(self._task, rows))
+            rows = in_order(self._waiting, copy=True)
             self._waiting, self._waiting_size = [], 0
-            self._runs.append(stored(first_of_each_key(blocks, self._task) if self._distinct else blocks, self._task))
+            self._runs.append(self._stored(rows, block_size(self._task, rows)))
+
+    def _stored(self, rows: pa.RecordBatch, size: int) -> Run:
+        if self._distinct:
+            return stored(first_of_each_key(in_pieces(rows, size), self._task), self._task)
+        keys, slices = keys_of(rows), list(pieces(row_offsets(rows), size))
+        refs = self._task.store_slices(rows, slices)
+        return [Block(keys[own.start], keys[own.stop - 1], ref) for own, ref in zip(slices, refs, strict=True)]
 
 
 class SortingLane(Lane):

@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from operators.buffer import numpy_mask
 from operators.parquet import _pages, thrift
 from operators.parquet._pages import varint
+from operators.parquet.compressing import Compressor
 from operators.parquet.thrift import I32, I64, STRUCT, Struct, Typed, binary, listed
 from operators.parquet.values import Encoded, Physical, values_of
 
@@ -45,8 +46,7 @@ class ChunkWriter:
         self.position = position
         self._file = file
         self._compression = compression
-        self._codec = None if compression == "none" else pa.Codec("lz4_raw" if compression == "lz4" else compression)
-        self._page = np.empty(0, np.uint8)
+        self._compressor = Compressor(compression)
         self._raw_size = 0
 
     def write(self, leaf: Leaf, column: pa.ChunkedArray) -> Chunk:
@@ -89,19 +89,12 @@ class ChunkWriter:
 
     def _write_page(self, kind: int, own_header: Sequence[int], parts: Sequence[Encoded]) -> None:
         size = sum([part.size for part in parts])
-        page = (
-            self._page if size + 32 <= len(self._page) else np.empty(size + min(size, _PAGE_SIZE) // 2 + 32, np.uint8)
-        )
-        self._page = page if size <= 4 * _PAGE_SIZE else self._page
-        at = 0
-        for part in parts:
-            part.put(page[at:])
-            at += part.size
-        stored = self._codec.compress(page[:size]) if self._codec else page[:size].data
-        header = thrift.numbers_and_struct((kind, size, len(stored)), _HEADER_FIELDS[kind], own_header)
-        self._file.write(header)
-        self._file.write(stored)
-        self.position += len(header) + len(stored)
+        pieces = self._compressor.stored(parts, size)
+        stored_size = sum(map(len, pieces))
+        header = thrift.numbers_and_struct((kind, size, stored_size), _HEADER_FIELDS[kind], own_header)
+        for piece in (header, *pieces):
+            self._file.write(piece)
+        self.position += len(header) + stored_size
         self._raw_size += len(header) + size
 
 

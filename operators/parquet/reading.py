@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -46,8 +47,7 @@ class ParquetReader:
             yield from (({}, min(most, left - start)) for start in range(0, left, most))
             return
         twice = [name for name in names if name in self._int96]
-        # A dictionary hides how long values are, so the batches of text start short and grow by what they held.
-        rows = min(_FIRST_ROWS, self._rows_to_fill(group, settings))
+        rows = self._first_rows(group, names, settings)
         with self._reading():
             files = [self._file, *([self._open("ns", self.metadata)] if twice else [])]
             streams = [
@@ -65,9 +65,25 @@ class ParquetReader:
         if left:
             raise self._damaged("a row group has fewer rows than its footer says")
 
-    def _rows_to_fill(self, group: int, settings: Settings) -> int:
+    def _first_rows(self, group: int, names: Sequence[str], settings: Settings) -> int:
+        """A dictionary hides how long values are, so the batches of text start short and grow by what they held."""
+        if all(name in self._widths for name in names):
+            return max(
+                1, min(settings.buffer_size // sum(map(self._widths.__getitem__, names)), settings.buffer_max_rows)
+            )
         found = self.metadata.row_group(group)
-        return max(1, int(found.num_rows * settings.buffer_size // max(found.total_byte_size, 1)))
+        return max(1, min(_FIRST_ROWS, found.num_rows * settings.buffer_size // max(found.total_byte_size, 1)))
+
+    @cached_property
+    def _widths(self) -> dict[str, int]:
+        """Of the columns whose values are all of one size."""
+        with self._reading():
+            types = {field.name: field.type for field in self._file.schema_arrow}
+        return {
+            name: -(-type.bit_width // 8)
+            for name, type in types.items()
+            if (pa.types.is_primitive(type) and not pa.types.is_null(type)) or pa.types.is_decimal(type)
+        }
 
     def _open(self, int96_unit: str, metadata: pq.FileMetaData | None) -> pq.ParquetFile:
         is_remote = isinstance(self._source, pa.PythonFile)  # Each read is then a request.

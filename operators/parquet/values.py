@@ -1,6 +1,6 @@
 """The values of a column chunk, without its NULLs: their PLAIN encoding, their dictionary and their bounds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -9,7 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from operators.buffer import numpy_mask
-from operators.kernels.arrays import bytes_of, items_of, offsets_of, words_of
+from operators.kernels.arrays import bytes_of, is_flat, items_of, offsets_of, words_of
+from operators.kernels.hash_table import KeyTable
 from operators.parquet import _pages
 
 _SAMPLE_ROWS = 2048
@@ -30,6 +31,8 @@ class Encoded(NamedTuple):
     size: int
     put: Callable[[npt.NDArray[np.uint8]], object]
     """Writes `size` bytes, and may spoil 32 more."""
+    numbers: npt.NDArray[np.int64] | None = None
+    """What those bytes spell, if it is integers of 8 bytes or more."""
 
     @classmethod
     def of(cls, data: npt.NDArray[Any]) -> "Encoded":
@@ -78,8 +81,8 @@ class _Numbers:
     def plain(self, start: int, stop: int) -> list[Encoded]:
         numbers, width = self._numbers[start:stop], self._decimal_width
         if not width:
-            return [Encoded.of(numbers)]
-        return [Encoded(len(numbers) * width, lambda out: _pages.put_big_endian(out, numbers[:, None], width))]
+            return [Encoded.of(numbers)._replace(numbers=numbers if numbers.dtype == np.int64 else None)]
+        return [Encoded(len(numbers) * width, lambda out: _pages.put_big_endian(out, numbers[:, None], width), numbers)]
 
     def dictionary(self) -> tuple[Values, npt.NDArray[np.int32]] | None:
         numbers = self._numbers
@@ -89,9 +92,8 @@ class _Numbers:
         least, greatest = self._ends
         if numbers.dtype.kind != "f" and greatest - least < min(_DENSE_SPAN, self.count):
             distinct, indices = _pages.numbered(bits, least % 256**bits.itemsize, greatest - least + 1)
-        elif _repeats(pa.array(bits[:_SAMPLE_ROWS])):
-            encoded = pa.array(bits).dictionary_encode()
-            distinct, indices = encoded.dictionary.to_numpy(), encoded.indices.to_numpy()
+        elif found := _hashed([pa.array(bits)]):
+            distinct, indices = items_of(found[0], bits.dtype), found[1]
         else:
             return None
         if 2 * len(distinct) > self.count:
@@ -127,12 +129,9 @@ class _Arrays:
         return [self._plain(own) for own in values.chunks if len(own)]
 
     def dictionary(self) -> tuple[Values, npt.NDArray[np.int32]] | None:
-        values = self._values
-        if not self.count or values.type in (pa.bool_(), *_LARGE) or not _repeats(values.slice(0, _SAMPLE_ROWS)):
+        if not self.count or not is_flat(self._values.type) or not (found := _hashed(self._values.chunks)):
             return None
-        encoded = values.dictionary_encode().chunks
-        indices = np.concatenate([items_of(own.indices, np.int32) for own in encoded])
-        return _Arrays(pa.chunked_array([encoded[0].dictionary]), self._physical), indices
+        return _Arrays(pa.chunked_array([found[0]]), self._physical), found[1]
 
     def bounds(self, *, if_useful: bool) -> tuple[bytes, bytes] | None:
         if not self.count or (if_useful and not self._bounds_help()):
@@ -168,5 +167,11 @@ class _Arrays:
         return any(pc.all(step, min_count=0).as_py() for step in steps)
 
 
-def _repeats(sample: pa.Array | pa.ChunkedArray) -> bool:
-    return 2 * len(sample.unique()) <= len(sample)
+def _hashed(arrays: Sequence[pa.Array]) -> tuple[pa.Array, npt.NDArray[np.int32]] | None:
+    """The distinct values and each value's number, if a sample mostly repeats."""
+    sample = max(arrays, key=len)[:_SAMPLE_ROWS]
+    if 2 * len(KeyTable().insert(sample)[1]) > len(sample):
+        return None
+    table = KeyTable()
+    indices, firsts = zip(*map(table.insert, arrays), strict=True)
+    return pa.concat_arrays(list(map(pa.Array.take, arrays, firsts))), np.concatenate(indices)

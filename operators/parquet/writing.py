@@ -1,6 +1,7 @@
 """Writes one Parquet file. Arrow spells its schema, and the pages are ours."""
 
 from contextlib import suppress
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -19,10 +20,16 @@ MAGIC = b"PAR1"
 _WRITER = b"dask-dataflow version 1.0.0"
 
 
+class Layout(NamedTuple):
+    schema: pa.Schema
+    footer: thrift.Struct
+    """Of a file with no rows."""
+    leaves: list[Leaf]
+
+
 class PartWriter:
-    def __init__(self, target: StagedTarget, path: str, schema: pa.Schema, compression: str) -> None:
-        self._schema = schema
-        self._footer, self._leaves = _layout(schema)
+    def __init__(self, target: StagedTarget, path: str, layout: Layout, compression: str) -> None:
+        self._schema, self._footer, self._leaves = layout
         self._file = target.create(path) if target.location.is_remote else pa.OSFile(path, "wb")
         self._file.write(MAGIC)
         self._chunks = ChunkWriter(self._file, len(MAGIC), compression)
@@ -77,15 +84,14 @@ def ending(footer: thrift.Struct) -> bytes:
     return encoded + len(encoded).to_bytes(4, "little") + MAGIC
 
 
-def _layout(schema: pa.Schema) -> tuple[thrift.Struct, list[Leaf]]:
-    """The footer of a file with no rows, and its columns."""
+def layout_of(schema: pa.Schema) -> Layout:
     sink = pa.BufferOutputStream()
     pq.ParquetWriter(sink, schema, store_decimal_as_integer=True).close()
     empty = sink.getvalue()
     paths = [(field.name, *inner) for field in schema for inner in _inner_paths(field.type)]
     columns = pq.read_metadata(empty).schema
     leaves = [Leaf(path, Physical(c.physical_type, c.length)) for path, c in zip(paths, columns, strict=True)]
-    return thrift.decode(empty.to_pybytes()[len(MAGIC) :]), leaves
+    return Layout(schema, thrift.decode(empty.to_pybytes()[len(MAGIC) :]), leaves)
 
 
 def _inner_paths(type: pa.DataType) -> list[tuple[str, ...]]:

@@ -11,6 +11,7 @@ from operators.binding import BindContext
 from operators.files.inputs import FileInput, InputFiles
 from operators.files.location import SourceFile
 from operators.parquet.reading import opened
+from operators.partitioning import in_equal_shares
 from operators.shapes import Emitted, Source
 from operators.stage import Stage
 from operators.task import TaskContext
@@ -77,16 +78,8 @@ class _ParquetSource(Source):
         return self._files.fingerprint()
 
     def partitions(self, stage: Stage) -> list[list[_RowGroup]]:
-        partitions: list[list[_RowGroup]] = []
-        room = 0
-        for file in self._files.to_read(stage):
-            for group, size in self._row_groups(file, stage):
-                if size > room:
-                    partitions.append([])
-                    room = stage.settings.partition_size
-                partitions[-1].append(group)
-                room -= size
-        return partitions
+        sized = [own for file in self._files.to_read(stage) for own in self._row_groups(file, stage)]
+        return in_equal_shares(sized, stage.settings)
 
     def read(self, partition: Sequence[_RowGroup], task: TaskContext) -> Iterator[Emitted]:
         # A large file's footer takes as long to parse as a partition to read.

@@ -2,9 +2,13 @@
 
 A batch is kept as Arrow IPC bytes, the same in memory, on disk and on the wire. Packing copies it, so a slice never
 pins its parent and the budget counts what is really held. Its LOB columns are packed apart, into the LOB blocks.
+
+A batch that was made only to be stored in slices skips that copy while it fits in memory.
 """
 
+import threading
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from itertools import count
 from typing import NamedTuple
 
@@ -18,6 +22,7 @@ from operators.stores.owners import Owner
 _LOB_STORAGE = (TEXT_LOB_STORAGE, BINARY_LOB_STORAGE)
 _PLACES = b"places"
 _END_OF_STREAM = 8
+_FOR_A_SLICED_COLUMN = 256
 _ONE_THREAD = pa.ipc.IpcReadOptions(use_threads=False)
 
 
@@ -36,13 +41,28 @@ class _Stored(NamedTuple):
     lobs: Extent | None
 
 
+@dataclass(slots=True)
+class _Whole:
+    """What a batch takes of the budget until its last slice is dropped."""
+
+    size: int
+    slices: int
+
+
+class _Slice(NamedTuple):
+    component: str
+    rows: pa.RecordBatch
+    whole: _Whole
+
+
 class BufferStore:
     def __init__(self, owner: Owner, regular: BlockStore, lobs: BlockStore) -> None:
         self._owner = owner
         self._regular = regular
         self._lobs = lobs
         self._keys = count()
-        self._batches: dict[int, _Stored] = {}
+        self._batches: dict[int, _Stored | _Slice] = {}
+        self._lock = threading.Lock()
 
     def put(self, batch: pa.RecordBatch, component: str) -> BufferRef:
         """Keep a batch until it is released or the run ends. It may be a slice of a larger one.
@@ -60,14 +80,30 @@ class BufferStore:
         )
         return BufferRef(self._owner.name, key, batch.num_rows, batch.nbytes)
 
+    def put_slices(self, batch: pa.RecordBatch, slices: Sequence[slice], component: str) -> list[BufferRef]:
+        """As `put` for each slice. The batch must be no part of anything larger, since it may be kept as it is."""
+        size = batch.get_total_buffer_size() + _FOR_A_SLICED_COLUMN * batch.num_columns * len(slices)
+        is_driver = self._owner.peers and not self._owner.is_reachable
+        if is_driver or not slices or lob_places(batch) or not self._regular.reserve(size):
+            return [self.put(batch[rows], component) for rows in slices]
+        whole, refs = _Whole(size, len(slices)), []
+        for part in map(batch.__getitem__, slices):
+            self._batches[key := next(self._keys)] = _Slice(component, part, whole)
+            refs.append(BufferRef(self._owner.name, key, part.num_rows, part.nbytes))
+        return refs
+
     def get(self, ref: BufferRef) -> pa.RecordBatch:
         """Fetch a batch in any process of the run, any number of times."""
-        is_here = ref.owner == self._owner.name
-        return _join(self.packed(ref.key) if is_here else self._owner.pull(ref.owner, "buffer", ref.key))
+        if ref.owner != self._owner.name:
+            return _join(self._owner.pull(ref.owner, "buffer", ref.key))
+        stored = self._batches.get(ref.key)
+        return stored.rows if isinstance(stored, _Slice) else _join(self.packed(ref.key))
 
     def packed(self, key: int) -> list[pa.Buffer]:
         if not (stored := self._batches.get(key)):
             raise DataLostError("Stored rows were read after they had been released.")
+        if isinstance(stored, _Slice):
+            return [pack(stored.rows)]
         return [self._regular.read(stored.regular), *([self._lobs.read(stored.lobs)] if stored.lobs else [])]
 
     def release(self, refs: Iterable[BufferRef]) -> None:
@@ -77,9 +113,17 @@ class BufferStore:
     def release_component(self, component: str) -> None:
         self._drop(key for key, stored in self._batches.copy().items() if stored.component == component)
 
+    def close(self) -> None:
+        self._batches.clear()
+
     def _drop(self, keys: Iterable[int]) -> None:
         for key in keys:
-            if stored := self._batches.pop(key, None):
+            if isinstance(stored := self._batches.pop(key, None), _Slice):
+                with self._lock:
+                    stored.whole.slices -= 1
+                    if not stored.whole.slices:
+                        self._regular.reserve(-stored.whole.size)
+            elif stored:
                 self._regular.free(stored.regular)
                 if stored.lobs:
                     self._lobs.free(stored.lobs)

@@ -33,6 +33,9 @@ class Counting:
         self.batches[self.counts["stored"]] = batch
         return BufferRef("", self.counts["stored"], len(batch), batch.nbytes)
 
+    def store_slices(self, batch, slices):
+        return [self.store(batch[rows]) for rows in slices]
+
     def fetch(self, ref):
         self.counts["rows_fetched"] += ref.rows
         return self.batches[ref.key]
