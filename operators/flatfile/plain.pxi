@@ -73,14 +73,17 @@ cdef bint list_places(
     cdef Rules rules = shared[0]
     cdef Cursor cursor = shared_cursor[0]
     cdef const uint8_t* data = scan.data
-    cdef Py_ssize_t last_block = min(scan.size - 65, cursor.block + 64 * (blocks - 1)), count = 0
+    cdef Py_ssize_t first = cursor.block, last_block = min(scan.size - 65, first + 64 * (blocks - 1)), count = 0, number
+    cdef uint64_t found[MOST_BLOCKS]
     cdef Marks marks
     marks.odd, doubled.count = False, 0
     while cursor.block <= last_block and not marks.odd:
         marks = next_marks(&rules, data, &cursor)
-        count += list_bits(separators.at + count, marks.delimiters | marks.ends, <int32_t> cursor.block - 64)
+        found[((cursor.block - first) >> 6) - 1] = marks.delimiters | marks.ends
         if marks.doubled:
             doubled.count += list_bits(doubled.at + doubled.count, marks.doubled, <int32_t> cursor.block - 64)
+    for number in range((cursor.block - first) >> 6):  # In the loop above, this would wait for the vector unit.
+        count += list_bits(separators.at + count, found[number], <int32_t> (first + 64 * number))
     shared_cursor[0], separators.count = cursor, count
     return not marks.odd and cursor.block <= scan.size - 65
 

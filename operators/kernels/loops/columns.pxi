@@ -74,7 +74,6 @@ cdef inline bint cell(const Cells* cells, Py_ssize_t row, Cursor* start, Cursor*
     # A column's fields lie a record apart, at steps too uneven for the processor to foresee.
     if row + AHEAD < cells.count:
         prefetch(cells.data + item(&cells.starts, row + AHEAD))
-        prefetch(cells.data + item(&cells.ends, row + AHEAD) + 8)
     if offset < 0:
         return False
     start[0] = cells.data + offset

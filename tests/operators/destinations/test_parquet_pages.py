@@ -81,3 +81,42 @@ def test_a_column_with_nan_has_no_bounds_so_no_reader_skips_it(tmp_path):
     flow = Flow(components={"read": source({"X": "DT_R8"}, [(1.0,), (float("nan"),), (2.0,)])}, folder=tmp_path)
     flow.add("write", "parquet_destination", input="read", path="rows.parquet").run()
     assert not pq.read_metadata(tmp_path / "rows.parquet").row_group(0).column(0).statistics.has_min_max
+
+
+def drifting(rng, count, widest):
+    """Numbers that mostly share their high bytes with their neighbours, with leaps of every size and sign."""
+    base = 0
+    for number in range(count):
+        if number > 3000 and rng.random() < 0.02:
+            base = rng.choice([-1, 1]) * rng.getrandbits(rng.randint(1, widest))
+        yield base + rng.getrandbits(rng.choice([15, 23]))
+
+
+@pytest.mark.parametrize("nulls", [0, 0.2])
+@pytest.mark.parametrize("digits", [18, 19, 22, 27, 30, 38])
+def test_long_pages_of_wide_numbers_read_back_and_are_about_as_small_as_snappy_makes_them(tmp_path, digits, nulls):
+    rng = random.Random(digits)
+    numbers = [None if rng.random() < nulls else n for n in drifting(rng, 20_000, 58 if digits == 18 else 62)]
+    table = pa.table({"Whole": pa.array(numbers, pa.int64()), "Exact": pa.array(numbers, pa.decimal128(digits, 0))})
+    pq.write_table(table, tmp_path / "in.parquet", use_dictionary=False, store_decimal_as_integer=True)
+    flow = Flow(components={"read": {"type": "parquet_source", "path": "in.parquet"}}, folder=tmp_path)
+    flow.add("write", "parquet_destination", input="read", path="out.parquet").run()
+
+    path = str(tmp_path / "out.parquet")
+    for found in (pq.read_table(path), pl.read_parquet(path).to_arrow(), pa.table(duckdb.read_parquet(path))):
+        assert found.cast(table.schema).equals(table)
+    assert (tmp_path / "out.parquet").stat().st_size < 1.25 * (tmp_path / "in.parquet").stat().st_size
+
+
+@pytest.mark.parametrize(
+    ("type", "least"),
+    [("DT_I2", -40), ("DT_I4", -(2**31)), ("DT_UI4", 2**32 - 99), ("DT_I8", 2**63 - 99), ("DT_UI8", 2**63 - 40)],
+)
+def test_integers_in_a_narrow_range_get_a_dictionary(tmp_path, type, least):
+    values = random.Random(0).choices([None, *range(least, least + 99, 2)], k=1000)
+    flow = Flow(components={"read": source({"N": type}, [(value,) for value in values])}, folder=tmp_path)
+    flow.add("write", "parquet_destination", input="read", path="rows.parquet").run()
+
+    assert pq.read_table(tmp_path / "rows.parquet")["N"].to_pylist() == values
+    chunk = pq.read_metadata(tmp_path / "rows.parquet").row_group(0).column(0)
+    assert (chunk.has_dictionary_page, chunk.statistics.min, chunk.statistics.max) == (True, least, least + 98)

@@ -3,7 +3,7 @@ import pyarrow as pa
 import pytest
 
 from mappings.types import DataType
-from operators.grouping.packing import pack_rows, take, unpack_rows
+from operators.grouping.packing import pack_rows, scatter, take, unpack_rows
 from tests.operators.key_values import ASCENDING
 
 VALUES = ASCENDING | {
@@ -31,3 +31,11 @@ def test_what_lies_under_a_null_does_not_count():
 def test_columns_do_not_run_into_each_other():
     left, right = pa.array(["ab", "a", "", None, "ab"]), pa.array(["", "b", "ab", "ab", None])
     assert len(set(pack_rows([left, right], 5).to_pylist())) == 5
+
+
+@pytest.mark.parametrize("type", VALUES)
+def test_scattered_values_land_in_their_places(type):
+    whole = pa.array([None, *VALUES[type], None] * 3, DataType.parse(type).storage)
+    values = pa.chunked_array([whole[3:], whole[:0], whole[1 : 1 + len(VALUES[type])], whole])
+    places = np.random.default_rng(0).permutation(len(values)).astype(np.int32)
+    assert scatter(values, places).take(places).to_pylist() == values.to_pylist()

@@ -11,6 +11,7 @@ from mappings.types import DT_IMAGE, DT_NTEXT
 from operators import lobs
 from operators.settings import MIB, Settings
 from operators.stores import blocks
+from operators.stores.buffers import unpack
 from operators.stores.machine import cgroup_limits
 from operators.workspace import Workspace, threads_within
 
@@ -227,3 +228,23 @@ def test_shared_state_has_one_budget_until_it_is_released(workspace):
 @pytest.mark.parametrize(("limit", "cores", "threads"), [(512 * MIB, 64, 4), (2**36, 64, 64), (1, 64, 2), (1, 1, 1)])
 def test_a_small_limit_gets_few_threads(limit, cores, threads):
     assert threads_within(limit, cores) == threads
+
+
+@pytest.mark.parametrize("limit", [1, MIB])
+@pytest.mark.parametrize("batch", [MIXED, MIXED.select(["Name", "N"])])
+def test_slices_come_back_here_and_packed_for_a_peer(workspace, limit, batch):
+    store = workspace(limit).buffers
+    first, second = store.put_slices(batch, [slice(0, 7), slice(7, 300)], "c")
+    assert [store.get(first), store.get(second)] == [batch[:7], batch[7:]]
+    assert unpack(store.packed(second.key)[0]) == batch[7:].select(["Name", "N"])
+
+
+def test_a_sliced_batch_takes_its_memory_until_its_last_slice_goes(workspace):
+    space, batch = workspace(MIB), MIXED.select(["Name", "N"])
+    first, _ = space.buffers.put_slices(batch, [slice(0, 299), slice(299, 300)], "c")
+    space.buffers.release([first, first])
+    assert space.blocks["buffer"].bytes_in_memory >= batch.nbytes
+    with pytest.raises(DataLostError):
+        space.buffers.get(first)
+    space.release_component("c")
+    assert space.blocks["buffer"].bytes_in_memory == 0
