@@ -179,6 +179,17 @@ def test_a_chain_may_be_longer_than_pythons_stack(run):
     assert rows_of(run(components), "end") == [(1001,), (1005,)]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's caps")
+@pytest.mark.parametrize("in_a_row", [True, False])
+def test_thousands_of_lookups_that_each_need_a_spool_are_planned_within_the_caps(cli, tmp_path, in_a_row):
+    components = {"c0": {"type": "flat_file_source", "path": written("in.csv", "a\n")(tmp_path), "columns": ONE}}
+    for number in range(3000):
+        both = f"c{number * in_a_row}"
+        components[f"c{number + 1}"] = {"type": "lookup", "input": both, "reference": both, "keys": {"a": "a"}}
+    done = cli("run", flow(components=components)(tmp_path), "--threads", 1, preexec_fn=capped)
+    assert done.returncode == 0, done.stderr[-2000:]
+
+
 def test_the_deepest_expression_runs_in_the_deepest_task(tmp_path):
     deepest = mark("(DT_WSTR,9)" + "ABS(" * 97 + "1" + ")" * 97)
     assert outcome(Flow.load(tmp_path / calling_children(tmp_path, deepest, (24, 25))))[0] == "success"

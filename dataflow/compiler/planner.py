@@ -16,10 +16,11 @@ complete first. And below each union a task needs a lane for every way of gettin
 each split and union in a row.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from dataflow.compiler.graph import Graph, Input, Node, Output, fused_inputs, link
+from dataflow.compiler.graph import Graph, Input, Node, Output, link
 from dataflow.compiler.pruning import prune
 from operators.shapes import Destination
 from operators.spool import Spool
@@ -44,80 +45,154 @@ class Plan:
 
 
 def plan(graph: Graph) -> Plan:
-    while crowded := _crowded_input(graph):
-        graph = _with_spool(graph, crowded)
-    planned = _schedule(graph)
-    if planned.graph is not graph:  # With its spools there from the start, a root may run in an earlier stage.
-        planned = _schedule(planned.graph)
-    prune(planned.graph)
-    return planned
+    graph = dict(graph)
+    _add_spools(graph, _crowded_inputs(graph))
+    while True:  # With its spools there from the start, a root may run in an earlier stage.
+        graph = _in_order(graph)
+        size, steps = len(graph), _Schedule(graph).steps()
+        if len(graph) == size:
+            prune(graph)
+            return Plan(graph, steps)
 
 
-def _crowded_input(graph: Graph) -> Input | None:
-    lanes: dict[Input, Counter[str]] = {
-        Input(node.name, name): Counter() for node in graph.values() for name in node.inputs
-    }
+def _crowded_inputs(graph: Graph) -> list[Input]:
+    crowded = []
+    lanes: dict[Input, Counter[str]] = defaultdict(Counter)
     for node in graph.values():
         if not node.operator.streams:
-            for reader in (reader for readers in node.readers.values() for reader in readers):
+            for reader in _readers(node):
                 lanes[reader][node.name] += 1
         for name in node.inputs:
-            own = Input(node.name, name)
-            if max(lanes[own].values(), default=0) > MAX_LANES and not node.hidden:
-                return own
+            own = lanes.pop(Input(node.name, name), Counter())
+            if max(own.values(), default=0) > MAX_LANES and not node.hidden:
+                crowded.append(Input(node.name, name))
+                own = Counter([_spool_name(crowded[-1])])
             for reader in node.streamed_to(name):
-                lanes[reader] += lanes[own]
-    return None
+                lanes[reader].update(own)
+    return crowded
 
 
-def _schedule(graph: Graph) -> Plan:
-    """Whenever no root can run, one input gets a spool to wait in."""
-    steps: list[Step] = []
-    done: set[str] = set()
-    ready: list[str] = []
-    unready = [node for node in graph.values() if node.operator.prerequisites]
-    places = {name: place for place, name in enumerate(graph)}
-    arrived = Counter[str]()
-    due = [node for node in graph.values() if not node.inputs]
+class _Schedule:
+    """Plays a run through. An input is a *gate* while its operator lacks a prerequisite, and holds up the roots
+    whose rows would reach it. Whenever no root can run, the gates of one get spools to wait in.
+    """
 
-    def is_ready(node: Node) -> bool:
-        return all(node.inputs[name].node in done for name in node.operator.prerequisites)
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._places = {name: place for place, name in enumerate(graph)}
+        self._arrived = Counter[str]()
+        self._lacking = {name: set(node.operator.prerequisites) for name, node in graph.items()}
+        self._ready: list[str] = []
+        self._free: list[str] = []
+        self._free_destinations: list[str] = []
+        self._reached: dict[str, set[Input]] = {}
+        self._gates: dict[str, set[Input]] = {}
+        self._held_up: dict[Input, list[str]] = defaultdict(list)
 
-    def gate(root: Node, closed: set[Input]) -> Input | None:
-        return next((input for input in fused_inputs(graph, root.name) if input in closed), None) if closed else None
+    def steps(self) -> list[Step]:
+        steps = []
+        for node in [node for node in self._graph.values() if not node.inputs]:
+            self._start(node)
+        while self._free or self._free_destinations or self._gates:
+            if free := self._free or self._free_destinations:
+                ready, roots = self._sorted(self._ready), self._sorted(free)
+                self._ready.clear()
+                free.clear()
+                steps.append(Step(ready, roots, self._run(roots)))
+            else:
+                self._spool_for_first_root()
+        return steps
 
-    while len(done) < len(graph):
-        ready += [node.name for node in unready if is_ready(node)]
-        unready = [node for node in unready if not is_ready(node)]
-        closed = {Input(n.name, name) for n in unready for name in n.inputs if name not in n.operator.prerequisites}
-        gates = {node.name: gate(node, closed) for node in due}
-        free = [node for node in due if not gates[node.name]]
-        if not free:
-            # Spooling below a spool would gain nothing.
-            waits = next(g for g in gates.values() if g and not graph[graph[g.node].inputs[g.name].node].hidden)
-            graph = _with_spool(graph, waits)
-            places = {name: place for place, name in enumerate(graph)}
-            continue
-        roots = [node for node in free if not isinstance(node.operator, Destination)] or free
-        steps.append(Step(ready, [node.name for node in roots]))
-        ready, ended = [], list(roots)
-        for node in ended:
-            for reader in (graph[reader.node] for readers in node.readers.values() for reader in readers):
-                arrived[reader.name] += 1
-                if arrived[reader.name] == len(reader.inputs):
-                    (ended if reader.operator.streams else due).append(reader)
-        done.update(node.name for node in ended)
-        steps[-1].drained.extend(sorted((node.name for node in ended[len(roots) :]), key=places.__getitem__))
-        due = sorted((node for node in due if node.name not in done), key=lambda node: places[node.name])
-    return Plan(graph, steps)
+    def _run(self, roots: list[str]) -> list[str]:
+        """Gives the row-wise operators that have then seen their last row."""
+        ended, due, ready = list(roots), list[str](), list[Node]()
+        for name in ended:
+            for reader in _readers(self._graph[name]):
+                node, lacking = self._graph[reader.node], self._lacking[reader.node]
+                if lacking == {reader.name}:
+                    ready.append(node)
+                lacking.discard(reader.name)
+                self._arrived[node.name] += 1
+                if self._arrived[node.name] == len(node.inputs):
+                    (ended if node.operator.streams else due).append(node.name)
+        for node in ready:
+            self._ready.append(node.name)
+            for name in node.inputs:
+                self._lift(Input(node.name, name), list(node.streamed_to(name)))
+        for name in due:
+            self._start(self._graph[name])
+        return self._sorted(ended[len(roots) :])
+
+    def _start(self, root: Node) -> None:
+        self._reached[root.name], self._gates[root.name] = set(), set()
+        self._follow(root.name, _readers(root))
+
+    def _lift(self, gate: Input, beyond: list[Input]) -> None:
+        for root in self._held_up.pop(gate, ()):
+            self._gates[root].remove(gate)
+            self._follow(root, beyond)
+
+    def _follow(self, root: str, inputs: Iterable[Input]) -> None:
+        """Take a root's rows on from some inputs, as far as the next gates."""
+        pending, reached = list(inputs), self._reached[root]
+        for input in pending:
+            if input in reached:
+                continue
+            reached.add(input)
+            node = self._graph[input.node]
+            if self._lacking[node.name] and input.name not in node.operator.prerequisites:
+                self._gates[root].add(input)
+                self._held_up[input].append(root)
+            else:
+                pending += node.streamed_to(input.name)
+        if not self._gates[root]:
+            del self._gates[root], self._reached[root]
+            is_destination = isinstance(self._graph[root].operator, Destination)
+            (self._free_destinations if is_destination else self._free).append(root)
+
+    def _spool_for_first_root(self) -> None:
+        """Spooling below a spool would gain nothing."""
+        roots = (root for root, gates in self._gates.items() if _spool_name(next(iter(gates))) != root)
+        gates = sorted(self._gates[min(roots, key=self._places.__getitem__)])
+        _add_spools(self._graph, gates)
+        for gate in gates:
+            self._places[_spool_name(gate)], self._lacking[_spool_name(gate)] = self._places[gate.node], set()
+            self._lift(gate, [])
+
+    def _sorted(self, names: Iterable[str]) -> list[str]:
+        return sorted(names, key=self._places.__getitem__)
 
 
-def _with_spool(graph: Graph, input: Input) -> Graph:
-    reader = graph[input.node]
-    source = reader.inputs[input.name]
-    operator = Spool(graph[source.node].outputs[source.port])
-    spool = Node(f"{input.node}\0{input.name}", "spool", operator, {"input": source}, operator.outputs, hidden=True)
-    reader.inputs[input.name] = Output(spool.name, "output")
-    spooled = {node.name: node for old in graph.values() for node in ((spool, old) if old is reader else (old,))}
-    link(spooled)
-    return spooled
+def _readers(node: Node) -> list[Input]:
+    return [reader for readers in node.readers.values() for reader in readers]
+
+
+def _spool_name(input: Input) -> str:
+    return f"{input.node}\0{input.name}"
+
+
+def _add_spools(graph: Graph, inputs: Iterable[Input]) -> None:
+    """At the end of the graph, which `_in_order` mends."""
+    diverted: dict[Output, dict[Input, Input]] = defaultdict(dict)
+    for input in inputs:
+        name, source = _spool_name(input), graph[input.node].inputs[input.name]
+        operator = Spool(graph[source.node].outputs[source.port])
+        graph[name] = Node(
+            name, "spool", operator, {"input": source}, operator.outputs, hidden=True, readers={"output": [input]}
+        )
+        graph[input.node].inputs[input.name] = Output(name, "output")
+        diverted[source][input] = Input(name, "input")
+    for source, to_spools in diverted.items():
+        readers = graph[source.node].readers[source.port]
+        readers[:] = [to_spools.get(reader, reader) for reader in readers]
+
+
+def _in_order(graph: Graph) -> Graph:
+    """Each spool just before its reader."""
+    ordered: Graph = {}
+    for node in (node for node in graph.values() if node.type != "spool"):
+        spools = (_spool_name(Input(node.name, name)) for name in node.inputs)
+        ordered |= {name: graph[name] for name in spools if name in graph}
+        ordered[node.name] = node
+    link(ordered)
+    return ordered

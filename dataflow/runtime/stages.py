@@ -63,6 +63,7 @@ class StageLoop:
         self._meter = Meter(self.counts)
         self._receipts: dict[Input, list[LaneReceipt]] = defaultdict(list)
         self._tasks_made = 0
+        self._places = {name: place for place, name in enumerate(plan.graph)}
 
     def run(self) -> None:
         graph = self.plan.graph
@@ -130,7 +131,7 @@ class StageLoop:
         graph = self.plan.graph
         partitions = [Partition(name, *numbered) for name in roots for numbered in enumerate(self._finish(graph[name]))]
         reached = {*roots, *(input.node for name in roots for input in fused_inputs(graph, name))}
-        work = FusedWork({name: node for name, node in graph.items() if name in reached})
+        work = FusedWork({name: graph[name] for name in sorted(reached, key=self._places.__getitem__)})
         label = ", ".join(name.partition("\0")[0] for name in roots)
         for receipts in self.execute(label, work, partitions, self._announce):
             for receipt in receipts:

@@ -42,6 +42,44 @@ class _Line(NamedTuple):
     cells: list[str]
 
 
+class _Top(NamedTuple):
+    """All of a file up to the end of its header."""
+
+    text: bytes
+    layout: Layout
+    line: int
+    skipped: Counter[str]
+
+
+class LayoutReader:
+    """For one file after another. One that starts just as the last did has the same layout."""
+
+    def __init__(self, shape: FileShape, dialect: Dialect, names: Sequence[str]) -> None:
+        self._shape = shape
+        self._dialect = dialect
+        self._names = names
+        self._last: _Top | None = None
+        self._is_settled_by_header = names and shape.header and shape.bind_by == "name" and not shape.data_rows_to_skip
+
+    def dialect_in(self, codec: str) -> Dialect:
+        if codec != self._dialect.codec:
+            self._dialect, self._last = replace(self._dialect, codec=codec), None
+        return self._dialect
+
+    def read(self, window: Window) -> Layout:
+        dialect = self.dialect_in(window.stream.text.codec)
+        if (last := self._last) and window.data[: min(len(last.text), window.size)].tobytes() == last.text:
+            window.at, window.line = len(last.text), last.line
+            window.skipped.update(last.skipped)
+            return last.layout
+        layout = read_layout(window, self._shape, dialect, self._names)
+        text = window.data[: window.at].tobytes()
+        # A header that ends in any other way might go on in the next file.
+        if self._is_settled_by_header and window.offset == window.at < window.size and text.endswith(b"\n"):
+            self._last = _Top(text, layout, window.line, window.skipped.copy())
+        return layout
+
+
 def read_layout(window: Window, shape: FileShape, dialect: Dialect, names: Sequence[str]) -> Layout:
     """Pass all that comes before the first record. With no names, describe the file as it appears to be."""
     opening = _next_line(window, dialect)

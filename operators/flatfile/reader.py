@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from mappings.errors import DataflowError
 from operators.files.location import SourceFile
 from operators.flatfile.dialect import Dialect
 from operators.flatfile.ending import check_trailer
-from operators.flatfile.layout import Layout, read_layout
+from operators.flatfile.layout import Layout, LayoutReader
 from operators.flatfile.options import FileShape
 from operators.flatfile.records import Records, Table
 from operators.flatfile.scanner import Scanner
@@ -54,7 +54,7 @@ class Reader:
     """The columns to find. With none, every field is one."""
 
     def first_record(self, file: SourceFile) -> Start:
-        with self._from_top(file, _OVERSHOOT) as (window, layout):
+        with self._from_top(file, _OVERSHOOT, LayoutReader(self.shape, self.dialect, self.names)) as (window, layout):
             text = window.stream.text
             place = Place(text.start, window.offset)
             return Start(text, layout, place, window.line, window.skipped["data"], window.skipped)
@@ -69,8 +69,9 @@ class Reader:
         small = task.settings.buffer_size // 4 if len(pieces) > 1 else 0
         held: list[Records] = []
         held_layout, held_bytes = None, 0
+        tops = LayoutReader(self.shape, self.dialect, self.names)
         try:
-            for layout, records in (batch for piece in pieces for batch in self._read_piece(piece, task)):
+            for layout, records in (batch for piece in pieces for batch in self._read_piece(piece, tops, task)):
                 size = len(records.data)
                 if held_layout and (layout != held_layout or size > small or held_bytes > 3 * small):
                     yield held_layout, Records.join(held)
@@ -88,15 +89,14 @@ class Reader:
             yield held_layout, Records.join(held)
 
     @contextmanager
-    def _from_top(self, file: SourceFile, block: int) -> Iterator[tuple[Window, Layout]]:
+    def _from_top(self, file: SourceFile, block: int, tops: LayoutReader) -> Iterator[tuple[Window, Layout]]:
         text = TextFile.of(file, self.shape)
-        dialect = replace(self.dialect, codec=text.codec)
         with text.open(Place(text.start)) as stream:
             block = block if text.compressed else min(block, 2 * file.size + _OVERSHOOT)
-            window = Window(stream, dialect, self.shape.trailer, block, 1)
-            yield window, read_layout(window, self.shape, dialect, self.names)
+            window = Window(stream, tops.dialect_in(text.codec), self.shape.trailer, block, 1)
+            yield window, tops.read(window)
 
-    def _read_piece(self, piece: Piece, task: TaskContext) -> Iterator[tuple[Layout, Records]]:
+    def _read_piece(self, piece: Piece, tops: LayoutReader, task: TaskContext) -> Iterator[tuple[Layout, Records]]:
         # Each column of a batch costs some Python, so wide files get larger blocks.
         block = min(task.settings.buffer_size * min(8, 1 + len(self.names) // _NARROW), 2**28)
         with ExitStack() as stack:
@@ -106,7 +106,7 @@ class Reader:
                 window.skipped.update(start.skipped)
                 layout, count = start.layout, start.records
             else:
-                window, layout = stack.enter_context(self._from_top(piece.file, block))
+                window, layout = stack.enter_context(self._from_top(piece.file, block, tops))
                 count = window.skipped["data"]
             scanner, table = Scanner(layout.dialect, layout.width), _table_for(window, layout, task)
             while not window.exhausted and (piece.length is None or window.offset < piece.length):

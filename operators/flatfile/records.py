@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import TypeAlias
 
 import numpy as np
@@ -75,17 +76,19 @@ class Records:
     @classmethod
     def join(cls, parts: Sequence["Records"]) -> "Records":
         """A copy, which outlives the windows that the parts lie in."""
-        shifts = np.cumsum([0, *(len(part.data) for part in parts[:-1])], dtype=np.int32)
-        shift = np.repeat(shifts, [len(part) for part in parts])[:, None]
-        fields = np.concatenate([part.fields for part in parts], axis=1)
+        shifts = list(accumulate((len(part.data) for part in parts), initial=0))
         return cls(
             np.concatenate([part.data for part in parts]),
-            np.add(fields, shift, out=fields, where=fields >= 0) if len(parts) > 1 else fields,
-            np.concatenate([part.spans for part in parts]) + shift,
+            np.concatenate([_shifted(part.fields, shift) for part, shift in zip(parts, shifts, strict=False)], axis=1),
+            np.concatenate([part.spans + shift for part, shift in zip(parts, shifts, strict=False)]),
             np.concatenate([part.origins for part in parts]),
             np.concatenate([part.sizes for part in parts]),
             np.concatenate([part.flaws for part in parts]),
         )
+
+
+def _shifted(where: Spans, shift: int) -> Spans:
+    return (where + shift) | (where >> 31) if shift else where
 
 
 def strings(data: Bytes, where: Spans) -> pa.Array:

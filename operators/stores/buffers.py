@@ -36,7 +36,6 @@ class BufferRef(NamedTuple):
 
 
 class _Stored(NamedTuple):
-    component: str
     regular: Extent
     lobs: Extent | None
 
@@ -50,7 +49,6 @@ class _Whole:
 
 
 class _Slice(NamedTuple):
-    component: str
     rows: pa.RecordBatch
     whole: _Whole
 
@@ -62,6 +60,7 @@ class BufferStore:
         self._lobs = lobs
         self._keys = count()
         self._batches: dict[int, _Stored | _Slice] = {}
+        self._keys_of: dict[str, list[int]] = {}
         self._lock = threading.Lock()
 
     def put(self, batch: pa.RecordBatch, component: str) -> BufferRef:
@@ -72,13 +71,11 @@ class BufferStore:
         if self._owner.peers and not self._owner.is_reachable:
             return BufferRef(*self._owner.peers.hand_over(self._owner.settings, component, pack(batch)))
         regular, lobs = _split(batch)
-        key = next(self._keys)
-        self._batches[key] = _Stored(
-            component,
+        stored = _Stored(
             self._regular.put(pack(regular), component),
             None if lobs is None else self._lobs.put(pack(lobs), component),
         )
-        return BufferRef(self._owner.name, key, batch.num_rows, batch.nbytes)
+        return self._keep(stored, batch, component)
 
     def put_slices(self, batch: pa.RecordBatch, slices: Sequence[slice], component: str) -> list[BufferRef]:
         """As `put` for each slice. The batch must be no part of anything larger, since it may be kept as it is."""
@@ -86,11 +83,8 @@ class BufferStore:
         is_driver = self._owner.peers and not self._owner.is_reachable
         if is_driver or not slices or lob_places(batch) or not self._regular.reserve(size):
             return [self.put(batch[rows], component) for rows in slices]
-        whole, refs = _Whole(size, len(slices)), []
-        for part in map(batch.__getitem__, slices):
-            self._batches[key := next(self._keys)] = _Slice(component, part, whole)
-            refs.append(BufferRef(self._owner.name, key, part.num_rows, part.nbytes))
-        return refs
+        whole = _Whole(size, len(slices))
+        return [self._keep(_Slice(part, whole), part, component) for part in map(batch.__getitem__, slices)]
 
     def get(self, ref: BufferRef) -> pa.RecordBatch:
         """Fetch a batch in any process of the run, any number of times."""
@@ -111,10 +105,15 @@ class BufferStore:
         self._drop(ref.key for ref in refs if ref.owner == self._owner.name)
 
     def release_component(self, component: str) -> None:
-        self._drop(key for key, stored in self._batches.copy().items() if stored.component == component)
+        self._drop(self._keys_of.pop(component, ()))
 
     def close(self) -> None:
         self._batches.clear()
+
+    def _keep(self, stored: _Stored | _Slice, batch: pa.RecordBatch, component: str) -> BufferRef:
+        self._batches[key := next(self._keys)] = stored
+        self._keys_of.setdefault(component, []).append(key)
+        return BufferRef(self._owner.name, key, batch.num_rows, batch.nbytes)
 
     def _drop(self, keys: Iterable[int]) -> None:
         for key in keys:

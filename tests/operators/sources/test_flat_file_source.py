@@ -226,6 +226,26 @@ def test_a_column_that_nothing_reads_still_rejects_its_row(run, tmp_path):
     assert run(flow).components["read"].rows_out == {"output": 1, "error": 2}
 
 
+def test_files_that_start_alike_keep_their_own_lines_and_encodings(run, tmp_path):
+    top = "Stock\n\nQty;Id;Item\n"
+    for number, (text, encoding) in enumerate(
+        [
+            (f"{top}5;1;bolt\n", "utf-8"),
+            (f"{top}6;2;café\nx;3;nut\n", "utf-8"),
+            (top, "utf-8"),
+            (f"{top}7;4;é\n", "utf-16"),
+            (f"{top[:-1]};More\n8;5;pin;\n", "utf-16"),
+        ]
+    ):
+        (tmp_path / f"{number}.csv").write_text(text, encoding, newline="")
+
+    result = run(components(path="*.csv"))
+
+    assert rows_of(result, "rows") == [*CLEAN, (4, "é", 7), (5, "pin", 8)]
+    assert rows_of(result, "rejects", "SourceFile", "SourceLine") == [("1.csv", 5)]
+    assert skipped(result) == {"title": 5, "blank": 5}
+
+
 def test_each_file_of_a_glob_has_its_own_layout(run, tmp_path):
     files = [b"Id,Item,Qty\n1,a,\n", b'Id,Item,Qty\n2,"b""",x\n3,"c""",\n', "Qty;Item;Id\n7;d;4".encode("utf-16")]
     for number, content in enumerate([*files, gzip.compress(b"Id,Item,Qty\n5,e,8\n"), b"Id,Item,Qty"]):
