@@ -21,6 +21,7 @@ def keep_freed_memory() -> None:
     global _next_trim
     if platform.system() == "Linux" and hasattr(libc := ctypes.CDLL(None), "gnu_get_libc_version"):
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+        os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")  # Much of a large array is room that is never touched.
         for setting, size in _SETTINGS.items():
             libc.mallopt(setting, size)
         _next_trim = time.monotonic() + 2 * _SECONDS_BETWEEN_TRIMS

@@ -67,7 +67,6 @@ cdef gather_variable(Column source, const int32_t[::1] rows):
 
 
 def scatter(arrays, type, const int32_t[::1] places):
-    """The result is large and lasts, so it comes from NumPy, which asks the kernel for huge pages."""
     cdef Py_ssize_t rows = places.shape[0], count = len(arrays), number
     memory = pa.allocate_buffer(count * sizeof(Column))
     cdef Column *sources = <Column *>address_of(memory)
@@ -97,7 +96,7 @@ cdef scatter_validity(const Column *sources, Py_ssize_t count, const int32_t *pl
 
 
 cdef scatter_fixed(const Column *sources, Py_ssize_t count, const int32_t *places, Py_ssize_t rows, Py_ssize_t width):
-    buffer = pa.py_buffer(np.empty(width * rows, np.uint8))
+    buffer = pa.allocate_buffer(width * rows)
     cdef uint8_t *data = address_of(buffer)
     cdef Column source
     with nogil:
@@ -120,7 +119,7 @@ cdef inline void place_each(uint8_t *target, Column source, const int32_t *place
 
 
 cdef scatter_variable(const Column *sources, Py_ssize_t count, const int32_t *places, Py_ssize_t rows):
-    offset_buffer = pa.py_buffer(np.empty(rows + 1, np.int32))
+    offset_buffer = pa.allocate_buffer(4 * (rows + 1))
     cdef int32_t *offsets = <int32_t *>address_of(offset_buffer)
     cdef const int32_t *place = places
     cdef Column source
@@ -136,7 +135,7 @@ cdef scatter_variable(const Column *sources, Py_ssize_t count, const int32_t *pl
         for row in range(1, rows + 1):
             total += offsets[row]
             offsets[row] = <int32_t>total
-    data_buffer = pa.py_buffer(np.empty(checked_size(total), np.uint8))
+    data_buffer = pa.allocate_buffer(checked_size(total))
     cdef uint8_t *data = address_of(data_buffer)
     cdef uint8_t *target
     with nogil:
