@@ -151,14 +151,15 @@ cdef scatter_variable(const Column *sources, Py_ssize_t count, const int32_t *pl
 
 def runs(values, const int64_t[:, ::1] bounds, Py_ssize_t rows):
     cdef Column source = column_of(values)
-    cdef Py_ssize_t size = rows * source.width if source.width else source.offsets[source.rows] - source.offsets[0]
+    cdef Py_ssize_t run, start, stop, row, size = 0, passed = 0, filled = 0
+    for run in range(bounds.shape[0]):
+        size += value_at(&source, bounds[run, 1]) - value_at(&source, bounds[run, 0])
     data_buffer = pa.allocate_buffer(size)
     offset_buffer = None if source.width else pa.allocate_buffer(4 * (rows + 1))
     validity = None if source.validity == NULL else pa.allocate_buffer(rows // 8 + 1)
     cdef uint8_t *data = address_of(data_buffer)
     cdef uint8_t *bits = address_of(validity)
     cdef int32_t *offsets = <int32_t *>address_of(offset_buffer)
-    cdef Py_ssize_t run, start, stop, row, passed = 0, filled = 0
     cdef int32_t shift
     with nogil:
         for run in range(bounds.shape[0]):
@@ -174,7 +175,7 @@ def runs(values, const int64_t[:, ::1] bounds, Py_ssize_t rows):
                 append_bits(bits, passed, source.validity, source.first_bit + start, stop - start)
             passed += stop - start
             filled += size
-    buffers = [data_buffer] if source.width else [offset_buffer, data_buffer.slice(0, filled)]
+    buffers = [data_buffer] if source.width else [offset_buffer, data_buffer]
     return pa.Array.from_buffers(values.type, rows, [validity, *buffers])
 
 

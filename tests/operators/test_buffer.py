@@ -23,3 +23,12 @@ def test_a_filter_keeps_just_the_chosen_rows(type, dropped):
         assert repr(kept["V"].to_pylist()) == repr(list(compress(values.to_pylist(), keep)))
         assert repr(kept.received["V"].to_pylist()) == repr(kept["V"].to_pylist())
         assert kept.position.tolist() == (kept.origin - 7).tolist() == list(compress(numbers, keep))
+
+
+def test_a_filter_holds_no_memory_for_the_values_that_it_drops():
+    numbers = np.arange(1000)
+    keep = numbers % 20 > 0
+    rows = Buffer({"V": pa.array(["short" if kept else "long" * 1000 for kept in keep])}, numbers)
+    before = pa.total_allocated_bytes()
+    kept = rows.filter(keep)
+    assert pa.total_allocated_bytes() - before < 2 * (kept["V"].nbytes + kept.position.nbytes)
