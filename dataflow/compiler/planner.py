@@ -19,6 +19,7 @@ each split and union in a row.
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from heapq import heappop, heappush
 
 from dataflow.compiler.graph import Graph, Input, Node, Output, link
 from dataflow.compiler.pruning import prune
@@ -88,6 +89,7 @@ class _Schedule:
         self._reached: dict[str, set[Input]] = {}
         self._gates: dict[str, set[Input]] = {}
         self._held_up: dict[Input, list[str]] = defaultdict(list)
+        self._to_spool: list[tuple[int, str]] = []  # A heap of roots by place. Some have since become free.
 
     def steps(self) -> list[Step]:
         steps = []
@@ -143,6 +145,8 @@ class _Schedule:
             if self._lacking[node.name] and input.name not in node.operator.prerequisites:
                 self._gates[root].add(input)
                 self._held_up[input].append(root)
+                if root != _spool_name(input):  # Spooling below a spool would gain nothing.
+                    heappush(self._to_spool, (self._places[root], root))
             else:
                 pending += node.streamed_to(input.name)
         if not self._gates[root]:
@@ -151,9 +155,8 @@ class _Schedule:
             (self._free_destinations if is_destination else self._free).append(root)
 
     def _spool_for_first_root(self) -> None:
-        """Spooling below a spool would gain nothing."""
-        roots = (root for root, gates in self._gates.items() if _spool_name(next(iter(gates))) != root)
-        gates = sorted(self._gates[min(roots, key=self._places.__getitem__)])
+        _, root = heappop(self._to_spool)
+        gates = sorted(self._gates.get(root, ()))
         _add_spools(self._graph, gates)
         for gate in gates:
             self._places[_spool_name(gate)], self._lacking[_spool_name(gate)] = self._places[gate.node], set()
@@ -190,7 +193,7 @@ def _add_spools(graph: Graph, inputs: Iterable[Input]) -> None:
 def _in_order(graph: Graph) -> Graph:
     """Each spool just before its reader."""
     ordered: Graph = {}
-    for node in (node for node in graph.values() if node.type != "spool"):
+    for node in (node for node in graph.values() if not isinstance(node.operator, Spool)):
         spools = (_spool_name(Input(node.name, name)) for name in node.inputs)
         ordered |= {name: graph[name] for name in spools if name in graph}
         ordered[node.name] = node

@@ -1,3 +1,5 @@
+import cProfile
+import pstats
 import uuid
 
 import dask
@@ -152,3 +154,23 @@ def test_dask_starts_the_tasks_of_a_stage_in_their_order():
     finally:
         processes.end_run(job.settings.run_id)
     assert started == list(range(120))
+
+
+def test_a_third_party_may_call_its_component_type_spool():
+    graph = bind(Document({"components": {"read": NUMBERS, "out": collect("read")}}, "/"), {}).graph
+    graph["out"].type = "spool"
+    assert [step.roots for step in plan(graph).steps] == [["read"], ["out"]]
+
+
+def test_planning_grows_in_proportion_to_the_sources_that_each_need_a_spool():
+    def calls(sources):
+        components = {}
+        for name in (f"read{number}" for number in range(sources)):
+            lookup = {"type": "lookup", "input": name, "reference": name, "keys": {"N": "N"}}
+            components |= {name: NUMBERS, f"{name}_found": lookup}
+        graph = bind(Document({"components": components}, "/"), {}).graph
+        with cProfile.Profile() as profile:
+            plan(graph)
+        return pstats.Stats(profile).total_calls
+
+    assert calls(200) < 4.4 * calls(50)
