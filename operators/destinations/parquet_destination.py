@@ -85,11 +85,8 @@ class _ParquetLane(Lane):
         self._writer: PartWriter | None = None
 
     def write(self, buffer: Buffer) -> Emitted:
-        exporter, compression, layout = (
-            self._destination.exporter,
-            self._destination.compression,
-            self._destination.layout,
-        )
+        exporter, layout = self._destination.exporter, self._destination.layout
+        compression = self._destination.compression
         batches, rejects = exporter.export(buffer, self._task)
         budget, share = self._task.workspace.task_budget, self._task.workspace.share_of_task(self)
         with _ONE_LARGE_VALUE if exporter.largest_value(buffer) > budget else nullcontext(), self._target.writing():

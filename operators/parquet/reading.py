@@ -68,9 +68,8 @@ class ParquetReader:
     def _first_rows(self, group: int, names: Sequence[str], settings: Settings) -> int:
         """A dictionary hides how long values are, so the batches of text start short and grow by what they held."""
         if all(name in self._widths for name in names):
-            return max(
-                1, min(settings.buffer_size // sum(map(self._widths.__getitem__, names)), settings.buffer_max_rows)
-            )
+            row_size = sum(self._widths[name] for name in names)
+            return max(1, min(settings.buffer_size // row_size, settings.buffer_max_rows))
         found = self.metadata.row_group(group)
         return max(1, min(_FIRST_ROWS, found.num_rows * settings.buffer_size // max(found.total_byte_size, 1)))
 
