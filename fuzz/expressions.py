@@ -4,6 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 from random import Random
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -33,6 +34,8 @@ def check(random: Random, folder: Path) -> str:
     schema = Schema(Column(f"c{number}", type, number) for number, type in enumerate(types))
     size = random.choice([1, 2, 17, 70])
     columns = {column.name: column_of(random, column.type, size) for column in schema}
+    if random.random() < 0.02:
+        return _in_bulk(random, folder, schema, columns)
     if random.random() < 0.1:
         return _through_kernels(random, folder, schema, columns)
     # Each expression that binds is an operand for later ones, so that deep ones are well typed.
@@ -113,3 +116,33 @@ def _through_kernels(random: Random, folder: Path, schema: Schema, columns: dict
         if written[name].type == table[name].type:
             assert shown(written[name]) == shown(table[name]), types[name]
     return "kernels"
+
+
+def _in_bulk(random: Random, folder: Path, schema: Schema, columns: dict[str, pa.Array]) -> str:
+    """Some loops run only on many rows: those that drop a few, deal them to buckets, or fill long pages."""
+    types = {column.name: str(column.type) for column in schema if column.type.kind not in LOBS}
+    generator, size = np.random.default_rng(random.getrandbits(32)), random.choice([9000, 40_000])
+    table = pa.table({name: columns[name] for name in types}).take(generator.integers(len(columns["c0"]), size=size))
+    numbers = generator.permutation(size) * random.choice([1, 999, 2**40]) + random.choice([0, -5000, -(2**62)])
+    wide = f"DT_NUMERIC({random.randint(19, 38)},0)"
+    table = table.append_column("n", pa.array(numbers))
+    table = table.append_column("wide", table["n"].cast(DataType.parse(wide).storage))
+    keep = generator.random(size) > random.choice([0.001, 0.05])
+    types |= {"n": "DT_I8", "wide": wide, "keep": "DT_BOOL"}
+    highest = {name: {"operation": "maximum"} for name in random.sample(list(types)[:-3], 3)}
+    components = {
+        "rows": source(types, table.append_column("keep", pa.array(keep))),
+        "split": {"type": "conditional_split", "input": "rows", "cases": {"kept": "keep"}},
+        "group": {"type": "aggregate", "input": "split.kept", "group_by": ["n"], "columns": highest},
+        "write": {"type": "parquet_destination", "input": "split.kept", "path": "rows.parquet", "lossless": True},
+        "groups": collect("group"),
+    }
+    groups = Flow(folder=folder, components=components).run(threads=1).table("groups")
+    kept, written = table.filter(keep), pq.read_table(folder / "rows.parquet")
+    for name in table.column_names:
+        if written[name].type == kept[name].type:
+            assert shown(written[name]) == shown(kept[name]), types[name]
+    for name in highest:
+        if groups[name].type == kept[name].type:
+            assert shown(groups[name]) == shown(kept.sort_by("n")[name]), types[name]
+    return "bulk"
