@@ -167,6 +167,10 @@ def suggested_encoding(file: SourceFile, shape: FileShape) -> str | None:
         while size := stream.read_into(block):
             data = block[:size].tobytes()
             if _UNDECODED.search(decoder.decode(data, final=size < _BYTES)):
-                best = from_bytes(data).best()
-                return best.encoding if best else None
+                matches = from_bytes(data)
+                if not (best := matches.best()):
+                    return None
+                # The library settles a tie by name, which gives cp1250 for German and Spanish.
+                rivals = (match for match in matches if match.coherence >= best.coherence)
+                return "cp1252" if any("cp1252" in own.could_be_from_charset for own in rivals) else best.encoding
     return None

@@ -231,6 +231,19 @@ def test_bad_input_gets_a_message(profile, text, flags, status, message):
     assert message in profile(text, *flags, status=status)[1]
 
 
+@pytest.mark.parametrize(
+    ("names", "encoding"),
+    [
+        ("Größe Müller,Türschließer", "cp1252"),
+        ("España año,Muñoz José", "cp1252"),
+        ("Příliš žluťoučký kůň,Dvořák Plzeň", "cp1250"),
+        ("Москва столица,Привет мир", "cp1251"),
+    ],
+)
+def test_the_suggested_encoding_is_the_files_own(profile, names, encoding):
+    assert f"--encoding {encoding}" in profile(column_of(names.split(",") * 5).encode(encoding), status=2)[1]
+
+
 def random_column(rng, point, day_first):
     """Gives values, each with its spelling."""
     kind, size, scale = rng.randrange(9), rng.randint(1, 22), rng.randint(1, 12)
