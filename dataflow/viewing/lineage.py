@@ -36,11 +36,11 @@ def lineage(outline: Outline, name: str) -> list[Origin]:
             problems += sketch.problems_in(sketch.shapes.keys() - sketch.graph.keys())
         tracer = _Tracer(sketch)
         for destination in (own for own in sketch.graph if sketch.shapes[own].is_destination):
-            for column, making in tracer.written_by(destination).items():
+            for column, type, making in tracer.written_by(destination):
                 known.append(column)
                 full = f"/{path_of(task, destination)}.{column}".casefold()
                 if name.casefold() == column.casefold() or full.endswith(f"/{name}".casefold()):
-                    found.append(tracer.origin(destination, column, None, making))
+                    found.append(tracer.origin(destination, column, type, making))
     if not found and problems:
         raise InvalidFlowError(outline.secrets.hidden(problems))
     if not found:
@@ -71,14 +71,15 @@ class _Tracer:
             for port, columns in node.outputs.items():
                 self._origins |= {(Output(name, port), c.name): self._trace(name, port, c) for c in columns}
 
-    def written_by(self, destination: str) -> dict[str, Making]:
+    def written_by(self, destination: str) -> Iterator[tuple[str, DataType | None, Making]]:
+        """Each column, with the type that it is converted to if the flow declares one."""
         component, ctx = self._components[destination], self._sketch.contexts[destination]
         how = _place("written to", component) or "written"
-        if picked := getattr(component, "columns", None):
-            sources = {name: getattr(own, "source", None) or name for name, own in picked.items()}
-        else:
-            sources = {name: name for schema in ctx.inputs.values() for name in schema.names}
-        return {name: Making(how, [(input, source) for input in ctx.inputs]) for name, source in sources.items()}
+        arriving = dict.fromkeys(name for schema in ctx.inputs.values() for name in schema.names)
+        for name, own in (getattr(component, "columns", None) or arriving).items():
+            source = getattr(own, "source", None) or name
+            spelt = f" as {stored}" if (stored := getattr(own, "column_type", None)) else ""
+            yield name, getattr(own, "type", None), Making(how + spelt, [(input, source) for input in ctx.inputs])
 
     def origin(self, name: str, column: str, type: DataType | None, making: Making) -> Origin:
         inputs = self._sketch.contexts[name].inputs

@@ -43,6 +43,15 @@ def test_a_column_is_traced_through_every_step(cli, tmp_path):
     ]
 
 
+def test_the_conversion_at_a_destination_shows():
+    flow = Flow(connections={"shop": "shop.db"}, components={"read": source({"A": "DT_WSTR(9)"}, [])})
+    columns = {"A": {"type": "DT_CY"}, "B": {"from": "A", "column_type": "date"}}
+    flow.add("out", "database_destination", input="read", connection="shop", table="t", columns=columns)
+    (typed,), (stored,) = (lineage(flow._outline({}), name) for name in "AB")
+    assert [str(own.type) for _, own, _ in tree(typed)] == ["DT_CY", "DT_WSTR(9)"]
+    assert stored.how == "written to t in shop as date"
+
+
 def traced(column, output="step", **step):
     flow = Flow(components={"read": source({"A": "DT_WSTR(5)", "B": "DT_WSTR(5)", "K": "DT_WSTR(5)"}, [])})
     flow.add("step", step.pop("type"), input="read", **step).add("out", "discard", input=output)
