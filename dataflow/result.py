@@ -99,6 +99,9 @@ class ComponentResult:
             own.pop("rows_in_by_input", None)
         rows_out = {port: counted["rows_out", port] for port in node.outputs}
         rows_written = own.pop("rows_written", 0)
+        unread = {port: rows for port, rows in rows_out.items() if rows and not node.readers[port]}
+        if node.acts_on_rows:  # so they have arrived, and a flow may well end here
+            unread.pop("output", None)
         rejects = [
             Rejects(column or None, cause, rows, [own.sample for own in samples.get((node.name, column, cause), ())])
             for column, causes in own.pop("rejects", {}).items()
@@ -109,7 +112,7 @@ class ComponentResult:
             rows_in=own.pop("rows_in", 0),
             rows_out=rows_out,
             error_ports=list(node.error_ports),
-            rows_unread={port: rows for port, rows in rows_out.items() if rows and not node.readers[port]},
+            rows_unread=unread,
             rows_written=rows_written if shape.is_destination else None,
             values_cut=own.pop("values_cut", {}),
             values_set_to_null=own.pop("values_set_to_null", {}),

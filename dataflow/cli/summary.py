@@ -102,7 +102,8 @@ def _table(components: Mapping[str, ComponentResult]) -> list[str]:
 
 def _notes(component: ComponentResult) -> Iterator[str]:
     for rejects in component.rejects[:_CAUSES_SHOWN]:
-        yield f"{plural(rejects.rows, 'row')} rejected: {' '.join(filter(None, (rejects.column, rejects.cause)))}"
+        joint = " " if rejects.cause[:1].islower() else ": "  # a cause is the rest of a sentence, or a whole one
+        yield f"{plural(rejects.rows, 'row')} rejected: {joint.join(filter(None, (rejects.column, rejects.cause)))}"
     if others := component.rejects[_CAUSES_SHOWN:]:
         rows = sum(rejects.rows for rejects in others)
         yield f"{plural(rows, 'row')} rejected for {plural(len(others), 'other cause')}"

@@ -42,6 +42,11 @@ class Node:
         self.wiring = dict(self.inputs)
         """`inputs` as the user wrote them, before the planner puts in any spool."""
 
+    @property
+    def acts_on_rows(self) -> bool:
+        """Whether it is a transformation that changes something outside, as Export Column does."""
+        return bool(self.inputs) and self.operator.reaches_outside and not self.operator.runs_in_preview
+
     def streamed_to(self, input: str) -> Iterator[Input]:
         """The inputs that rows arriving at `input` can reach within the same task."""
         passes_on = self.operator.streams and input not in self.operator.prerequisites

@@ -101,7 +101,7 @@ def _output_named(outline: Outline, name: str) -> tuple[Sketch, Output]:
 def _stand_in(node: Node, inputs: Mapping[str, Schema]) -> Operator | None:
     if isinstance(node.operator, Destination):
         return CountingDestination(node.operator)
-    if node.operator.reaches_outside and node.inputs and not node.operator.runs_in_preview:
+    if node.acts_on_rows:
         return StandIn(node.operator, inputs, lambda column: ())
     return None
 

@@ -60,6 +60,25 @@ def test_a_run_closes_with_its_rows_by_component(cli, tmp_path):
     assert written["components"]["load"]["rows_in"] == 2
 
 
+def test_a_rejects_column_and_cause_read_as_a_sentence(cli, tmp_path):
+    (tmp_path / "in.csv").write_text("Id,Qty\n1,5\n,6\n3,six\n")
+    flags = ("--type", "Qty=DT_I2", "--mode", "upsert", "--key", "Id", "--rejects", "bad.csv")
+    lines = cli("load", "in.csv", "shop.db", *flags).stdout.splitlines()
+    assert "read: 1 row rejected: Qty is not a valid DT_I2" in lines
+    assert "write: 1 row rejected: Id: A key is NULL, so the row could never be matched" in lines
+
+
+def test_rows_that_were_exported_are_not_called_unread(cli, tmp_path):
+    more = """\
+  named: {type: derived_column, input: read, columns: {Name: '(DT_WSTR,9)Id', Body: '(DT_NTEXT)"x"'}}
+  save: {type: export_column, input: named, columns: {Body: Name}}
+  loose: {type: copy_column, input: read, columns: {Twin: Id}}
+"""
+    (tmp_path / "flow.yaml").write_text(FLOW + more)
+    unread = [line for line in cli("run", "flow.yaml").stdout.splitlines() if "nothing reads" in line]
+    assert unread == ["loose: 2 rows left by the output .output, which nothing reads"]
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [
