@@ -44,7 +44,7 @@ class Definitions:
                 return statements
 
     def truncate(self, reader: Reader) -> list[str]:
-        name = self._unreferenced(reader.dotted_name(), "TRUNCATE")
+        name = self._unreferenced(reader.dotted_name(), "TRUNCATE", " If a .dtsx loads it, --create-tables makes it.")
         if not self._spelling.is_sqlite:
             return [f"TRUNCATE TABLE {self._spelling.name(*name)} RESTART IDENTITY"]
         restart = [f"DELETE FROM sqlite_sequence WHERE name = {quoted(name[0])}"]
@@ -93,9 +93,9 @@ class Definitions:
             lines.append(f"FOREIGN KEY ({self._listed(columns, fields)}) REFERENCES {target}{actions}")
         return [f"CREATE TABLE {self._spelling.name(*name)} ({', '.join(lines)})"]
 
-    def _unreferenced(self, written: TableName, verb: str) -> TableName:
+    def _unreferenced(self, written: TableName, verb: str, advice: str = "") -> TableName:
         """SQL Server refuses a table that others refer to, where SQLite would delete their rows as well."""
-        name, _ = self._tables.required(written)
+        name, _ = self._tables.required(written, advice)
         table = self._tables.find(written)
         for child in table.children if table else ():
             if child.table != name:

@@ -60,11 +60,13 @@ class Tables:
             return self._pretended.get(key)
         return self.connector.table(name)
 
-    def required(self, name: TableName) -> tuple[TableName, list[Field] | None]:
+    def required(self, name: TableName, advice: str = "") -> tuple[TableName, list[Field] | None]:
         if table := self.find(name):
             return table.name, [Field(column.name, self.type_of(column)) for column in table.columns]
         if self.connector:
-            raise InvalidError(f'"{self.connector.name}" has no table {spelt(name)}, or this user cannot see it.')
+            raise InvalidError(
+                f'"{self.connector.name}" has no table {spelt(name)}, or this user cannot see it.{advice}'
+            )
         return name, None
 
     def type_of(self, column: TableColumn) -> Type:

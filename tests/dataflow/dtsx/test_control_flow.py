@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from dataflow import Flow
+from dataflow import DataflowError, Flow
 from dataflow.dtsx.conversion import convert
 from dataflow.dtsx.project import packages_at
 from dataflow.model.reading import Reading, read_document
@@ -209,6 +209,13 @@ def test_create_tables_lets_a_package_empty_its_table_first_and_surplus_digits_a
     for _ in range(2):
         package.connect("db", str(tmp_path / "t.db")).run()
         assert query(tmp_path / "t.db", "SELECT * FROM t") == [(1.25,)]
+
+
+def test_emptying_a_missing_table_points_to_create_tables(load, tmp_path):
+    sqlite3.connect(tmp_path / "t.db").close()
+    package = load(connection("db", SQL_SERVER), ssis.sql("empty", "db", "TRUNCATE TABLE t"))
+    with pytest.raises(DataflowError, match=r"has no table t.*--create-tables"):
+        package.connect("db", str(tmp_path / "t.db")).run()
 
 
 def test_output_parameters_are_selected(tmp_path):
