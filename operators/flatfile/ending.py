@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from mappings.errors import DataflowError
@@ -10,6 +11,7 @@ from operators.flatfile.options import Trailer
 
 _TRAILER_ROOM = 64 * 1024
 _CTRL_Z = "\x1a"
+_INSIDE_A_CHARACTER = bytes(range(0x80, 0xC0))
 
 
 @dataclass(frozen=True)
@@ -26,17 +28,19 @@ def room_for_ending(trailer: Trailer | None) -> int:
 
 
 def find_ending(tail: bytes, trailer: Trailer | None, dialect: Dialect) -> Ending:
-    text = tail.decode(errors="surrogateescape")
+    # What was invalid in the file must count as one character here, as it does in a record.
+    errors = "surrogateescape" if dialect.codec == "utf-8" else "surrogatepass"
+    is_whole = len(tail) < room_for_ending(trailer)
+    text = (tail if is_whole else tail.lstrip(_INSIDE_A_CHARACTER)).decode(errors=errors)
     skipped = Counter({"end_of_file_mark": int(text.endswith(_CTRL_Z))})
     found: list[str] = []
     if trailer:
-        lines = _lines(text.removesuffix(_CTRL_Z), dialect)
-        for start, line in reversed(lines[len(tail) == _TRAILER_ROOM :]):  # The first may be only part of a line.
+        for start, line in _last_lines(text.removesuffix(_CTRL_Z), dialect, is_whole):
             is_blank = not line.strip(" \t,;|")
             skipped["blank" if is_blank else "trailer"] += 1
             found += [] if is_blank else [line]
             if len(found) == trailer.lines:
-                return Ending(len(text[start:].encode(errors="surrogateescape")), "\n".join(reversed(found)), skipped)
+                return Ending(len(text[start:].encode(errors=errors)), "\n".join(reversed(found)), skipped)
     return Ending(skipped["end_of_file_mark"], None, skipped)
 
 
@@ -55,11 +59,17 @@ def check_trailer(found: str | None, trailer: Trailer, records: int, file: str) 
             )
 
 
-def _lines(text: str, dialect: Dialect) -> list[tuple[int, str]]:
-    """Each line, and where it starts."""
-    if dialect.row_delimiter == "":
-        text = text.rstrip("\r\n")
-        width = sum(dialect.widths) // (len(" ".encode(dialect.codec)) if dialect.widths_in_bytes else 1)
-        return [(start, text[start : start + width]) for start in range(len(text) % width, len(text), width)]
-    ends = re.escape(dialect.row_delimiter) if dialect.row_delimiter else r"\r\n|\r|\n"
-    return [(line.start(), line[1]) for line in re.finditer(rf"(?s)(.*?)(?:{ends}|\Z)", text) if line[0]]
+def _last_lines(text: str, dialect: Dialect, is_whole: bool) -> Iterator[tuple[int, str]]:
+    """Each line and where it starts, from the last back. Unless the text `is_whole`, its first may be only a part."""
+    if dialect.row_delimiter != "":
+        ends = re.escape(dialect.row_delimiter) if dialect.row_delimiter else r"\r\n|\r|\n"
+        lines = [(line.start(), line[1]) for line in re.finditer(rf"(?s)(.*?)(?:{ends}|\Z)", text) if line[0]]
+        yield from reversed(lines[not is_whole :])
+        return
+    end, weights, width, filled = len(text.rstrip("\r\n")), dialect.weights, sum(dialect.widths), 0
+    for start in reversed(range(end)):
+        code = ord(text[start])
+        filled += 1 if weights is None else weights[code] if code < len(weights) else 4
+        if filled >= width:
+            yield start, text[start:end]
+            end, filled = start, 0

@@ -226,6 +226,20 @@ def test_a_column_that_nothing_reads_still_rejects_its_row(run, tmp_path):
     assert run(flow).components["read"].rows_out == {"output": 1, "error": 2}
 
 
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [
+        ("01bolt005END\x81\x81   1".encode("latin-1"), {"encoding": "1252"}),
+        ("01bolt005END東  1".encode(), {"width_unit": "bytes"}),
+        ("01bolt005END東京 1".encode("cp932"), {"width_unit": "bytes", "encoding": "932"}),
+    ],
+)
+def test_an_undelimited_trailer_is_measured_as_its_records_are(load, content, options):
+    fixed = {"format": "fixed_width", "columns": FIXED, "row_delimiter": "", "header": False}
+    result = load(content, trailer=r"END\D*(\d)", **fixed, **options)
+    assert (rows_of(result, "rows"), rejects_of(result)) == ([(1, "bolt", 5)], [])
+
+
 def test_files_that_start_alike_keep_their_own_lines_and_encodings(run, tmp_path):
     top = "Stock\n\nQty;Id;Item\n"
     for number, (text, encoding) in enumerate(
