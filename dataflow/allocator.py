@@ -11,7 +11,7 @@ import time
 
 _TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD = -1, -2, -3  # as in glibc's malloc.h
 _SETTINGS = {_TRIM_THRESHOLD: 64 * 2**20, _TOP_PAD: 4 * 2**20, _MMAP_THRESHOLD: 32 * 2**20}
-_SECONDS_BETWEEN_TRIMS = 1.0
+_SECONDS_BETWEEN_TRIMS = 3.0
 
 _next_trim = float("inf")
 
@@ -24,7 +24,7 @@ def keep_freed_memory() -> None:
         os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")  # Much of a large array is room that is never touched.
         for setting, size in _SETTINGS.items():
             libc.mallopt(setting, size)
-        _next_trim = time.monotonic() + 2 * _SECONDS_BETWEEN_TRIMS
+        _next_trim = time.monotonic() + _SECONDS_BETWEEN_TRIMS
 
 
 def close_gaps() -> None:

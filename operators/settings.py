@@ -33,4 +33,4 @@ class Settings:
     def __post_init__(self) -> None:
         # Each buffer costs a fixed time in Python, and a task holds a few copies of one.
         affordable = (self.memory_limit or machine_memory()) // (128 * self.threads)
-        object.__setattr__(self, "buffer_size", self.buffer_size or max(MIB, min(16 * MIB, affordable)))
+        object.__setattr__(self, "buffer_size", self.buffer_size or max(MIB, min(12 * MIB, affordable)))

@@ -102,7 +102,9 @@ class Reader:
         with ExitStack() as stack:
             if start := piece.start:
                 most = piece.file.size if piece.length is None else piece.length
-                window = stack.enter_context(self.window(start, min(block, most + _OVERSHOOT)))
+                # Equal blocks, so that little is read past the piece's end.
+                equal = most // (1 + most // block) + _OVERSHOOT
+                window = stack.enter_context(self.window(start, min(block, equal)))
                 window.skipped.update(start.skipped)
                 layout, count = start.layout, start.records
             else:
