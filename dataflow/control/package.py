@@ -70,7 +70,8 @@ def _run(session: Session, document: Document, parameters: Mapping[str, object])
     # A missing file is left to fail its task, which has retries and handlers for that.
     validation = Validation(outermost_frame(session.secrets))
     root, _, width = validation.package(document, parameters, Place(is_first=False), to_run=True)
-    recover(session, lambda: validation.connections)
+    for journal in recover(session, lambda: validation.connections):
+        journal.close()  # The checkpoint now says what was committed.
     if errors := [problem for problem in validation.problems if not problem.is_warning]:
         raise InvalidFlowError(in_order(errors))
 

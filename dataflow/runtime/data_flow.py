@@ -56,12 +56,15 @@ class DataFlowRun:
         self._spilled = Counter(buffer=0, blob=0)
         self._cancelled = self._committed = self._recovered = False
 
-    def run(self, recovered: Sequence[str] = ()) -> Result:
-        """Does nothing if it is the same as one of the crashed runs whose commits were just `recovered`."""
+    def run(self, recovered: Sequence[str] = (), compared: Callable[[], object] = lambda: None) -> Result:
+        """Does nothing if it is the same as one of the crashed runs whose commits were just `recovered`.
+
+        `compared` is called once that is known, and not if the run fails before then.
+        """
         started, clock = datetime.now().astimezone(), time.perf_counter()
         outcome: dict[str, Any]
         try:
-            self._run(recovered)
+            self._run(recovered, compared)
             outcome = {"status": "success"}
         except InvalidFlowError as invalid:
             outcome = {"status": "invalid", "problems": invalid.problems}
@@ -84,11 +87,12 @@ class DataFlowRun:
         if self._loop:
             self._loop.cancel()
 
-    def _run(self, recovered: Sequence[str]) -> None:
+    def _run(self, recovered: Sequence[str], compared: Callable[[], object]) -> None:
         for attempts_left in reversed(range(ATTEMPTS)):
             bound = self._bound = self._bind()
             identity = self._identity(bound)
             self._recovered = identity in recovered
+            compared()
             try:
                 if not self._recovered:
                     self._attempt(bound, identity)

@@ -74,7 +74,14 @@ def _run(session: Session, document: Document, parameters: Mapping[str, object])
     except (DataflowError, OSError) as error:
         reason = failure_from(error, None).reason
         return Result(document.name, "failed", datetime.now().astimezone(), 0, error=RunError(reason))
-    return DataFlowRun(session, document, partial(bind, document, parameters)).run(recovered)
+    identities = [journal.identity for journal in recovered]
+
+    def forget_crashes() -> None:
+        """No sooner, or a run that died or failed while binding would leave its retry to load the same rows again."""
+        while recovered:
+            recovered.pop().close()
+
+    return DataFlowRun(session, document, partial(bind, document, parameters)).run(identities, forget_crashes)
 
 
 def _connections(document: Document, parameters: Mapping[str, object]) -> list[Mapping[str, str]]:

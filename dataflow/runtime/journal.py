@@ -12,7 +12,7 @@ import json
 import os
 import uuid
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import asdict
 from typing import BinaryIO
 
@@ -30,7 +30,7 @@ class Journal:
     def __init__(self, path: str, lock: BinaryIO, identity: str) -> None:
         self._path = path
         self._lock = lock
-        self._identity = identity
+        self.identity = identity
         self._state = "staging"
         self._cleanup: list[Action] = []
         self._commit: list[Action] = []
@@ -52,18 +52,23 @@ class Journal:
         return sorted(glob.glob(os.path.join(glob.escape(state_folder), "journals", f"{flow_key}-*.json")))
 
     @classmethod
-    def recover(cls, state_folder: str, flow_key: str) -> list[str]:
-        """Finish what dead runs of a flow left, and give the identities of those whose commit is now complete."""
+    def recover(cls, state_folder: str, flow_key: str, held: ExitStack) -> list["Journal"]:
+        """Finish what dead runs of a flow left, and give the journals of those whose commit is now complete.
+
+        These stay until they are closed, since nothing else says that the run need not be repeated. `held` gets
+        their locks.
+        """
         committed = []
         for path in cls.left_by(state_folder, flow_key):
             if lock := try_lock(f"{path}.lock"):
-                journal = cls(path, lock, "")
-                with lock:
-                    journal._load()
-                    if journal._state == "committing":
-                        journal._roll_forward([(action, None) for action in journal._commit])
-                    if journal._state == "committed":
-                        committed.append(journal._identity)
+                journal = cls(path, held.enter_context(lock), "")
+                journal._load()
+                if journal._state == "committing":
+                    journal._roll_forward([(action, None) for action in journal._commit])
+                if journal._state == "committed":
+                    journal._clean_up()
+                    committed.append(journal)
+                else:
                     journal.close()
         return committed
 
@@ -78,7 +83,7 @@ class Journal:
     def commit(self, steps: Sequence[CommitStep], *, whole: bool = True) -> None:
         """A commit that is not the `whole` run's does not stand in for a later run."""
         if steps:
-            self._identity = self._identity if whole else ""
+            self.identity = self.identity if whole else ""
             self._commit = [action for action, _ in steps]
             self._save("committing")
             self._roll_forward(steps)
@@ -88,13 +93,16 @@ class Journal:
         with self._lock:
             if self.is_half_done:
                 return
-            for action in reversed(self._cleanup):
-                action.run()
+            self._clean_up()
             for path in (f"{self._path}.new", self._path):
                 with suppress(FileNotFoundError):
                     os.remove(path)
         with suppress(OSError):
             os.remove(f"{self._path}.lock")
+
+    def _clean_up(self) -> None:
+        while self._cleanup:
+            self._cleanup.pop().run()
 
     def _roll_forward(self, steps: Sequence[CommitStep]) -> None:
         try:
@@ -111,7 +119,7 @@ class Journal:
         record = {
             "format": JOURNAL_FORMAT,
             "state": state,
-            "identity": self._identity,
+            "identity": self.identity,
             "commit": list(map(asdict, self._commit)),
             "cleanup": list(map(asdict, self._cleanup)),
         }
@@ -127,7 +135,7 @@ class Journal:
                 record = json.load(file)
             if record["format"] > JOURNAL_FORMAT:
                 raise DataflowError(f"A newer dataflow left the journal {self._path}. Run the flow with that one.")
-            self._state, self._identity = record["state"], record["identity"]
+            self._state, self.identity = record["state"], record["identity"]
             self._commit = [Action(**action) for action in record["commit"]]
             self._cleanup = [Action(**action) for action in record["cleanup"]]
         except FileNotFoundError:

@@ -9,8 +9,8 @@ from dataflow.runtime.signals import interrupts_ignored
 from mappings.errors import DataflowError
 
 
-def recover(session: Session, connections: Callable[[], Iterable[Mapping[str, str]]]) -> list[str]:
-    """The identities of the data flows whose commits are now complete."""
+def recover(session: Session, connections: Callable[[], Iterable[Mapping[str, str]]]) -> list[Journal]:
+    """The journals of the commits that are now complete. Close each once the run has taken account of it."""
     if not Journal.left_by(session.state_folder, session.flow_key):
         return []
     for urls in connections():
@@ -20,7 +20,7 @@ def recover(session: Session, connections: Callable[[], Iterable[Mapping[str, st
             with suppress(DataflowError):
                 remember_passwords([urls[name]])  # a journal holds none
     with interrupts_ignored():
-        recovered = Journal.recover(session.state_folder, session.flow_key)
+        recovered = Journal.recover(session.state_folder, session.flow_key, session.resources)
     if recovered:
         session.log.event("commit_recovered", "warning")
     return recovered

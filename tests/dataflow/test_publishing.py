@@ -81,6 +81,24 @@ def test_with_new_input_the_next_run_finishes_the_commit_and_then_does_its_own(l
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
+@pytest.mark.parametrize("mishap", ["killed", "input away"])
+def test_a_run_that_finishes_a_commit_and_then_stops_short_leaves_its_retry_nothing_to_load(loaded, tmp_path, mishap):
+    killed_at(7, tmp_path)
+    if mishap == "killed":
+        dies = "import os; from dataflow import Flow; from dataflow.runtime import driver; "
+        dies += "driver.bind = lambda *_: os._exit(9); Flow.load('flow.yaml').run()"
+        assert subprocess.run([sys.executable, "-c", dies], cwd=tmp_path, check=False).returncode == 9
+    else:
+        (tmp_path / "in.csv").rename(tmp_path / "away")
+        assert loaded.run(check=False).status != "success"
+        (tmp_path / "away").rename(tmp_path / "in.csv")
+    assert published(tmp_path) == (["1", "2"], [2])
+    assert loaded.run().recovered
+    assert published(tmp_path) == (["1", "2"], [2])
+    assert leftovers(tmp_path) == []
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
 def test_a_journal_in_a_later_format_is_left_alone(loaded, tmp_path):
     killed_at(5, tmp_path)
     [journal] = tmp_path.glob("state/journals/*.json")
