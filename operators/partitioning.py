@@ -1,7 +1,8 @@
 """How many partitions an input makes, and which of its pieces go together."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import TypeVar
 
 from operators.settings import Settings
@@ -15,12 +16,16 @@ def count_of_parts(size: int, settings: Settings) -> int:
     return 1 if parts <= 1 else math.ceil(parts / settings.parallelism) * settings.parallelism
 
 
+def share_numbers(sizes: Sequence[int], settings: Settings) -> Iterator[int]:
+    """For pieces that cannot be cut: the equal share that holds the middle of each."""
+    total = sum(sizes)
+    parts = count_of_parts(total, settings)
+    for passed, size in zip(accumulate(sizes, initial=0), sizes, strict=False):
+        yield (passed + size // 2) * parts // (total + 1)
+
+
 def in_equal_shares(sized: Sequence[tuple[T, int]], settings: Settings) -> list[list[T]]:
-    """Runs of pieces that cannot be cut. Each goes to the share that holds its middle."""
-    total = sum(size for _, size in sized)
-    parts, passed = count_of_parts(total, settings), 0
     shares: dict[int, list[T]] = {}
-    for piece, size in sized:
-        shares.setdefault((passed + size // 2) * parts // (total + 1), []).append(piece)
-        passed += size
+    for (piece, _), number in zip(sized, share_numbers([size for _, size in sized], settings), strict=True):
+        shares.setdefault(number, []).append(piece)
     return list(shares.values())

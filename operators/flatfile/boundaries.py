@@ -27,7 +27,7 @@ from operators.flatfile.records import Table
 from operators.flatfile.scanner import Scanner
 from operators.flatfile.text import Place
 from operators.flatfile.window import UnreadableError, Window
-from operators.partitioning import count_of_parts
+from operators.partitioning import count_of_parts, share_numbers
 from operators.settings import Settings
 from operators.stage import Stage
 from operators.task import TaskContext
@@ -67,11 +67,10 @@ def partition(reader: Reader, files: Sequence[SourceFile], stage: Stage) -> list
     settings, surveyor = stage.settings, _Surveyor(reader)
     chunks = [_chunks(reader, file, settings) if file.size > settings.partition_size else [] for file in files]
     surveys = iter(stage.map(surveyor.survey, [chunk for own in chunks for chunk in own]))
-    small = sum(file.size for file, own in zip(files, chunks, strict=True) if not own)
-    share = small / count_of_parts(small, settings)
+    shares = share_numbers([file.size for file, own in zip(files, chunks, strict=True) if not own], settings)
 
     partitions: list[list[Piece]] = []
-    passed, last_share = 0, None
+    last_share = None
     for file, own in zip(files, chunks, strict=True):
         origin = stage.add_file(file.name)
         if own:
@@ -79,11 +78,11 @@ def partition(reader: Reader, files: Sequence[SourceFile], stage: Stage) -> list
             partitions += [[Piece(file, origin, start, length)] for start, length in pieces]
             last_share = None
             continue
-        this_share = (passed + file.size // 2) // (share or 1)
+        this_share = next(shares)
         if this_share != last_share:
             partitions.append([])
         partitions[-1].append(Piece(file, origin))
-        passed, last_share = passed + file.size, this_share
+        last_share = this_share
     return partitions
 
 

@@ -13,6 +13,7 @@ import pyarrow as pa
 from mappings.status import Status
 from mappings.types import DECIMALS, FLOATS, INTEGERS, SIGNED, UNSIGNED, DataType, Kind
 from operators.buffer import arrow_mask, numpy_mask
+from operators.kernels.arrays import dtype_of
 from operators.kernels.converted import Conversion, Converted, Fields, Style, array_of, judge, nulls_of, numbers_of
 from operators.kernels.loops import read_numbers, write_numbers
 
@@ -83,11 +84,6 @@ def rescale(values: pa.Array, scale: int, exact: Exact) -> Converted:
     return Converted(*write_numbers.rescale(values, scale, exact))
 
 
-def _dtype(storage: pa.DataType) -> str:
-    letter = "f" if pa.types.is_floating(storage) else "u" if pa.types.is_unsigned_integer(storage) else "i"
-    return f"{letter}{storage.bit_width // 8}"
-
-
 def _widen(values: pa.Array, storage: pa.DataType) -> Converted:
     return Converted(values.view(storage) if pa.types.is_decimal(storage) else values.cast(storage, safe=False))
 
@@ -96,14 +92,14 @@ def _from_boolean(values: pa.Array, target: DataType, explicit: bool) -> Convert
     """To SSIS true is all bits set: -1, or the highest value of an unsigned type."""
     storage = pa.int8() if target.kind in DECIMALS else target.storage
     ones = numpy_mask(values).view(np.int8)
-    numbers = array_of((-ones if explicit else ones).astype(_dtype(storage)), storage, nulls_of(values))
+    numbers = array_of((-ones if explicit else ones).astype(dtype_of(storage)), storage, nulls_of(values))
     return rescale(numbers, 0, Exact.of(target)) if target.kind in DECIMALS else Converted(numbers)
 
 
 def _to_boolean(values: pa.Array, source: DataType, explicit: bool) -> Converted:
     if source.kind in DECIMALS:
         values = _decimal_to_float(values, source, DataType(Kind.DT_R8), explicit=True).values
-    numbers = numbers_of(values, _dtype(values.type))
+    numbers = numbers_of(values, dtype_of(values.type))
     true = numbers != 0
     nulls, status = judge(values, {} if explicit else {Status.TRUNCATED: true & (numbers != 1)})
     buffers = [arrow_mask(~nulls).buffers()[1], arrow_mask(true).buffers()[1]]
@@ -114,14 +110,14 @@ def _integer_to_float(values: pa.Array, source: DataType, target: DataType, expl
     floats = values.cast(target.storage, safe=False)
     if explicit or source.storage.bit_width < target.storage.bit_width:
         return Converted(floats)
-    integers = numbers_of(values, _dtype(source.storage))
+    integers = numbers_of(values, dtype_of(source.storage))
     back, overflow = _float_to_integer(floats, target, Exact.of(source))
-    lost = numbers_of(back, _dtype(source.storage)) != integers
+    lost = numbers_of(back, dtype_of(source.storage)) != integers
     return Converted(floats, judge(values, {Status.TRUNCATED: lost if overflow is None else lost | (overflow != 0)})[1])
 
 
 def _float_to_integer(values: pa.Array, source: DataType, exact: Exact) -> Converted:
-    floats = numbers_of(values, _dtype(source.storage))
+    floats = numbers_of(values, dtype_of(source.storage))
     whole = np.rint(floats) if exact.rounds else np.trunc(floats)
     # Both bounds are powers of two, and so exact as floats.
     fits = (whole >= float(exact.lowest)) & (whole < float(exact.highest + 1))
@@ -132,7 +128,7 @@ def _float_to_integer(values: pa.Array, source: DataType, exact: Exact) -> Conve
         faults[Status.CANNOT_CONVERT] = ~np.isfinite(floats)
         whole[~fits] = 0
     nulls, status = judge(values, faults)
-    return Converted(array_of(whole.astype(_dtype(exact.storage)), exact.storage, nulls), status)
+    return Converted(array_of(whole.astype(dtype_of(exact.storage)), exact.storage, nulls), status)
 
 
 def _float_to_decimal(values: pa.Array, source: DataType, exact: Exact) -> Converted:

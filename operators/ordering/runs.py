@@ -71,7 +71,7 @@ class RunWriter:
 
     def _flush(self) -> None:
         if self._waiting:
-            rows = in_order(self._waiting, copy=True)
+            rows = in_order(self._waiting, copy=not self._distinct)
             self._waiting, self._waiting_size = [], 0
             self._runs.append(self._stored(rows, block_size(self._task, rows)))
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from operators.buffer import numpy_mask
-from operators.kernels.arrays import bytes_of, is_flat, items_of, offsets_of, words_of
+from operators.kernels.arrays import bytes_of, dtype_of, is_flat, items_of, offsets_of, words_of
 from operators.kernels.hash_table import KeyTable
 from operators.parquet import _pages
 
@@ -63,8 +63,8 @@ def values_of(column: pa.ChunkedArray, physical: Physical) -> Values:
         column = column.cast(pa.int32())
     width = _WIDTHS.get(physical.name, 8 * pa.types.is_decimal(type))
     if width and (present := _pages.present(column.chunks, len(column), width)) is not None:
-        letter = "f" if pa.types.is_floating(type) else "u" if pa.types.is_unsigned_integer(type) else "i"
-        return _Numbers(present.view(f"{letter}{width}"), 0 if physical.name in _WIDTHS else physical.length)
+        dtype = f"{np.dtype(dtype_of(type)).kind}{width}"
+        return _Numbers(present.view(dtype), 0 if physical.name in _WIDTHS else physical.length)
     return _Arrays(column.drop_null() if column.null_count else column, physical)
 
 

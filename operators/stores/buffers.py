@@ -17,7 +17,7 @@ import pyarrow as pa
 from mappings.errors import DataLostError
 from mappings.types import BINARY_LOB_STORAGE, TEXT_LOB_STORAGE
 from operators.stores.blocks import BlockStore, Extent
-from operators.stores.owners import Owner
+from operators.stores.owners import Owner, Peers
 
 _LOB_STORAGE = (TEXT_LOB_STORAGE, BINARY_LOB_STORAGE)
 _PLACES = b"places"
@@ -68,8 +68,8 @@ class BufferStore:
 
         On a cluster, the driver's batches go to the workers in turn.
         """
-        if self._owner.peers and not self._owner.is_reachable:
-            return BufferRef(*self._owner.peers.hand_over(self._owner.settings, component, pack(batch)))
+        if workers := self._workers_to_hand_to:
+            return BufferRef(*workers.hand_over(self._owner.settings, component, pack(batch)))
         regular, lobs = _split(batch)
         stored = _Stored(
             self._regular.put(pack(regular), component),
@@ -80,8 +80,7 @@ class BufferStore:
     def put_slices(self, batch: pa.RecordBatch, slices: Sequence[slice], component: str) -> list[BufferRef]:
         """As `put` for each slice. The batch must be no part of anything larger, since it may be kept as it is."""
         size = batch.get_total_buffer_size() + _FOR_A_SLICED_COLUMN * batch.num_columns * len(slices)
-        is_driver = self._owner.peers and not self._owner.is_reachable
-        if is_driver or not slices or lob_places(batch) or not self._regular.reserve(size):
+        if self._workers_to_hand_to or not slices or lob_places(batch) or not self._regular.reserve(size):
             return [self.put(batch[rows], component) for rows in slices]
         whole = _Whole(size, len(slices))
         return [self._keep(_Slice(part, whole), part, component) for part in map(batch.__getitem__, slices)]
@@ -109,6 +108,11 @@ class BufferStore:
 
     def close(self) -> None:
         self._batches.clear()
+
+    @property
+    def _workers_to_hand_to(self) -> Peers | None:
+        """On the driver of a cluster, which no worker can pull from."""
+        return None if self._owner.is_reachable else self._owner.peers
 
     def _keep(self, stored: _Stored | _Slice, batch: pa.RecordBatch, component: str) -> BufferRef:
         self._batches[key := next(self._keys)] = stored
